@@ -1,0 +1,1 @@
+//! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.

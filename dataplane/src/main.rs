@@ -1,0 +1,3 @@
+//! The `dataplane` binary.
+
+fn main() {}

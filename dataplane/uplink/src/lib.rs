@@ -1,0 +1,1 @@
+//! The dataplane's end of the feed, and the views that it keeps.

@@ -1,0 +1,1 @@
+//! What both binaries need from their machine: durable files, logs and signals.

@@ -1,0 +1,1 @@
+//! gRPC over QUIC or TLS, with the certificates and secrets that guard it.

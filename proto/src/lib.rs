@@ -1,0 +1,1 @@
+//! The messages, names and validation that servers and dataplanes share.

@@ -1,0 +1,1 @@
+//! A replicated log: Raft, its storage, gossip and autopilot.

@@ -1,0 +1,1 @@
+//! The deterministic state machine: commands in, replies and changed rows out.

@@ -1,0 +1,1 @@
+//! Turns a proxy's configuration into Envoy resources, and serves them over delta ADS.
