@@ -1,1 +1,14 @@
 //! What both binaries need from their machine: durable files, logs and signals.
+
+mod data_dir;
+mod format;
+pub mod linux;
+mod logging;
+mod readiness;
+mod signals;
+
+pub use data_dir::{DataDir, DataDirError};
+pub use format::{Format, ReadError, Stored, write_private};
+pub use logging::{LogLevel, init_logging};
+pub use readiness::{Condition, Readiness};
+pub use signals::StopSignals;

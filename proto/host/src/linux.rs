@@ -1,0 +1,35 @@
+//! The calls that are specific to Linux.
+
+use std::{fs, io};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+/// The machine's name.
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A value that changes when the machine boots, if the system offers one.
+pub fn boot_id() -> Option<String> {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
+}
+
+/// Raises the limit on open files as far as it may go, since each blocking query or TCP link holds a socket.
+pub fn raise_open_file_limit() {
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Has the kernel kill this process when the *thread* that started it ends. The setting outlasts `exec`.
+///
+/// Fails if `parent` has died already, when no signal would come.
+pub fn die_with_parent(parent: u32) -> io::Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if i64::from(Pid::as_raw(process::getppid())) == i64::from(parent) {
+        Ok(())
+    } else {
+        Err(io::Error::other("the parent process has ended"))
+    }
+}
