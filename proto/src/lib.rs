@@ -1,1 +1,26 @@
 //! The messages, names and validation that servers and dataplanes share.
+//!
+//! The protobuf messages in `legation/v1` are the domain model: one type goes over the link, into the log and
+//! through the store. This crate adds their constructors and their rules.
+
+mod catalog;
+mod change;
+pub mod intentions;
+pub mod limits;
+pub mod names;
+mod queries;
+mod refusal;
+mod resources;
+mod rows;
+mod validate;
+
+#[allow(missing_docs, clippy::all)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/legation.v1.rs"));
+}
+
+pub use catalog::LIVENESS_CHECK;
+pub use generated::*;
+pub use resources::ResourceType;
+pub use rows::RowType;
+pub use validate::{Problems, Validate};

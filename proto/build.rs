@@ -1,0 +1,36 @@
+//! Generates the messages and services, with a compiler written in Rust so that no `protoc` is needed.
+
+const FILES: [&str; 2] = ["legation/v1/command.proto", "legation/v1/feed.proto"];
+
+/// Messages that are keys of ordered maps.
+const ORDERED: [&str; 5] = ["Tenancy", "Query", "All", "InstancesQuery", "ResourceQuery"];
+
+/// Large or rare fields, which would otherwise set the size of every row, operation or service.
+const BOXED: [&str; 13] = [
+    "Service.proxy",
+    "Check.definition",
+    "Row.kind.node",
+    "Row.kind.service",
+    "Row.kind.check",
+    "Row.kind.instance",
+    "Row.kind.session",
+    "Row.kind.resource",
+    "Op.kind.node",
+    "Op.kind.service",
+    "Op.kind.check",
+    "Op.kind.join",
+    "Op.kind.leave",
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo:rerun-if-changed=legation");
+    // Ordered maps make every encoding deterministic, so equal values have equal bytes.
+    let mut builder = tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".");
+    for message in ORDERED {
+        builder = builder.type_attribute(format!(".legation.v1.{message}"), "#[derive(PartialOrd, Ord)]");
+    }
+    for field in BOXED {
+        builder = builder.boxed(format!(".legation.v1.{field}"));
+    }
+    Ok(builder.compile_fds(protox::compile(FILES, ["."])?)?)
+}

@@ -1,0 +1,105 @@
+//! What follows from the fields of nodes, services and checks.
+
+use std::{fmt, str::FromStr};
+
+use crate::{Check, Health, Instance, Service, ServiceKind, Weights};
+
+/// The id of the check that says whether a node's dataplane is alive. Clients know it by Consul's name.
+pub const LIVENESS_CHECK: &str = "serfHealth";
+
+impl Health {
+    /// The word for it in the API.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Critical => "critical",
+            Self::Warning => "warning",
+            Self::Passing => "passing",
+        }
+    }
+
+    /// The worst status among the checks. With no checks, that is passing.
+    pub fn of<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Self {
+        checks.into_iter().map(Check::status).min().unwrap_or(Self::Passing)
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Health {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        [Self::Passing, Self::Warning, Self::Critical]
+            .into_iter()
+            .find(|health| health.as_str().eq_ignore_ascii_case(word))
+            .ok_or_else(|| format!("{word:?} is not a status: use passing, warning or critical"))
+    }
+}
+
+impl Service {
+    /// Its weights, which are 1 and 1 unless it has others.
+    pub fn effective_weights(&self) -> Weights {
+        self.weights.unwrap_or(Weights { passing: 1, warning: 1 })
+    }
+
+    /// The service whose mesh traffic this instance takes: a proxy's destination, or a native instance's own.
+    pub fn mesh_destination(&self) -> Option<&str> {
+        match self.kind() {
+            ServiceKind::ConnectProxy => self.proxy.as_ref().map(|proxy| proxy.destination_service_name.as_str()),
+            ServiceKind::Typical => self.connect_native.then_some(&self.name),
+        }
+    }
+}
+
+impl Instance {
+    /// The worst status among its own checks and its node's.
+    pub fn health(&self) -> Health {
+        Health::of(&self.checks)
+    }
+
+    /// Where to reach it: at the service's own address, or else the node's.
+    pub fn address(&self) -> &str {
+        let own = self.service.as_ref().map(|service| service.address.as_str()).filter(|address| !address.is_empty());
+        own.or(self.node.as_ref().map(|node| node.address.as_str())).unwrap_or_default()
+    }
+
+    /// Its share of traffic in its present health, which is 0 when critical.
+    pub fn weight(&self) -> u32 {
+        let weights = self.service.as_ref().map(Service::effective_weights).unwrap_or_default();
+        match self.health() {
+            Health::Passing => weights.passing,
+            Health::Warning => weights.warning,
+            Health::Critical => 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Node;
+
+    fn instance(statuses: &[Health]) -> Instance {
+        Instance {
+            node: Some(Node { address: "127.0.0.1".into(), ..Node::default() }),
+            service: Some(Service { weights: Some(Weights { passing: 9, warning: 2 }), ..Service::default() }),
+            checks: statuses.iter().map(|&status| Check { status: status.into(), ..Check::default() }).collect(),
+        }
+    }
+
+    #[test]
+    fn the_worst_check_sets_the_weight() {
+        assert_eq!(instance(&[]).weight(), 9);
+        assert_eq!(instance(&[Health::Passing, Health::Warning]).weight(), 2);
+        assert_eq!(instance(&[Health::Critical, Health::Warning]).weight(), 0);
+    }
+
+    #[test]
+    fn an_instance_without_an_address_has_its_nodes() {
+        assert_eq!(instance(&[]).address(), "127.0.0.1");
+    }
+}

@@ -1,0 +1,92 @@
+//! How names compare, and how the mesh spells them.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{CaRoots, Tenancy};
+
+/// Stands for any service in an intention.
+pub const WILDCARD: &str = "*";
+
+/// The name of the partition and the namespace that an empty [`Tenancy`] means.
+pub const DEFAULT: &str = "default";
+
+const RESERVED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The form of a node, service or resource name that keys hold, in which letter case makes no difference.
+pub fn fold(name: &str) -> String {
+    name.to_lowercase()
+}
+
+/// Whether two names differ at most in letter case.
+pub fn same(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other) || (!one.is_ascii() || !other.is_ascii()) && fold(one) == fold(other)
+}
+
+impl Tenancy {
+    /// The one form that keys hold: folded, with `default` left empty.
+    pub fn folded(tenancy: Option<&Self>) -> Self {
+        let part = |name: &str| if same(name, DEFAULT) { String::new() } else { fold(name) };
+        tenancy.map_or_else(Self::default, |tenancy| Self {
+            partition: part(&tenancy.partition),
+            namespace: part(&tenancy.namespace),
+            peer: fold(&tenancy.peer),
+        })
+    }
+
+    /// The folded form as messages hold it: absent for the default tenancy.
+    pub fn canonical(tenancy: Option<&Self>) -> Option<Self> {
+        Some(Self::folded(tenancy)).filter(|tenancy| *tenancy != Self::default())
+    }
+
+    /// The namespace, spelt out.
+    pub fn namespace_name(&self) -> &str {
+        if self.namespace.is_empty() { DEFAULT } else { &self.namespace }
+    }
+}
+
+impl CaRoots {
+    /// The URI that a service's leaf certificate carries.
+    pub fn spiffe_id(&self, tenancy: Option<&Tenancy>, service: &str) -> String {
+        let (tenancy, service) = (Tenancy::folded(tenancy), utf8_percent_encode(service, RESERVED_IN_URI));
+        format!("spiffe://{}/ns/{}/dc/{}/svc/{service}", self.trust_domain, tenancy.namespace_name(), self.datacenter)
+    }
+
+    /// The server name by which proxies ask for a service, which also names its cluster in Envoy.
+    pub fn server_name(&self, tenancy: Option<&Tenancy>, service: &str) -> String {
+        let (tenancy, service) = (Tenancy::folded(tenancy), fold(service));
+        let service = utf8_percent_encode(&service, RESERVED_IN_URI);
+        format!("{service}.{}.{}.internal.{}", tenancy.namespace_name(), self.datacenter, self.trust_domain)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn roots() -> CaRoots {
+        CaRoots { trust_domain: "1234.consul".into(), datacenter: "dc1".into(), ..CaRoots::default() }
+    }
+
+    #[test]
+    fn names_match_in_any_case() {
+        assert!(same("Redis", "rEDIS") && same("Überweisung", "überweisung"));
+        assert!(!same("redis", "redis2"));
+    }
+
+    #[test]
+    fn the_default_tenancy_has_one_form() {
+        let spelt_out = Tenancy { partition: "Default".into(), namespace: "default".into(), peer: String::new() };
+        assert_eq!(Tenancy::canonical(Some(&spelt_out)), None);
+    }
+
+    #[test]
+    fn a_service_name_cannot_add_segments_to_its_identity() {
+        assert_eq!(roots().spiffe_id(None, "Web"), "spiffe://1234.consul/ns/default/dc/dc1/svc/Web");
+        assert_eq!(roots().spiffe_id(None, "a/svc/b"), "spiffe://1234.consul/ns/default/dc/dc1/svc/a%2Fsvc%2Fb");
+    }
+
+    #[test]
+    fn a_server_name_is_the_same_in_any_case() {
+        assert_eq!(roots().server_name(None, "Web"), "web.default.dc1.internal.1234.consul");
+    }
+}

@@ -1,0 +1,70 @@
+//! Queries in their one canonical form, so that equal questions share a view and a subscription.
+
+use crate::{InstancesQuery, Query, ResourceQuery, ResourceType, Tenancy, names::fold, query::Kind};
+
+impl Query {
+    /// A query in the default tenancy.
+    pub fn new(kind: Kind) -> Self {
+        Self { tenancy: None, kind: Some(kind) }.canonical()
+    }
+
+    /// A service's instances, with their checks.
+    pub fn health(service: &str) -> Self {
+        Self::new(Kind::Instances(InstancesQuery { service: service.into(), mesh: false, with_checks: true }))
+    }
+
+    /// The instances that take a service's mesh traffic, with their checks.
+    pub fn mesh_health(service: &str) -> Self {
+        Self::new(Kind::Instances(InstancesQuery { service: service.into(), mesh: true, with_checks: true }))
+    }
+
+    /// One resource of a type.
+    pub fn resource<T: ResourceType>(name: &str) -> Self {
+        Self::new(Kind::Resource(ResourceQuery { type_name: T::TYPE_NAME.into(), name: name.into() }))
+    }
+
+    /// The same question with its names folded.
+    pub fn canonical(mut self) -> Self {
+        self.tenancy = Tenancy::canonical(self.tenancy.as_ref());
+        if let Some(name) = self.kind.as_mut().and_then(caseless_name) {
+            *name = fold(name);
+        }
+        self
+    }
+}
+
+fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
+    match kind {
+        Kind::NodeWithId(name)
+        | Kind::NodeContents(name)
+        | Kind::NodeServices(name)
+        | Kind::NodeChecks(name)
+        | Kind::Instances(InstancesQuery { service: name, .. })
+        | Kind::ServiceChecks(name)
+        | Kind::Session(name)
+        | Kind::NodeSessions(name)
+        | Kind::Resource(ResourceQuery { name, .. }) => Some(name),
+        Kind::Nodes(_)
+        | Kind::ServiceNames(_)
+        | Kind::AllInstances(_)
+        | Kind::AllChecks(_)
+        | Kind::ChecksWithStatus(_)
+        | Kind::KvKey(_)
+        | Kind::KvTree(_)
+        | Kind::KvKeys(_)
+        | Kind::Sessions(_)
+        | Kind::Resources(_)
+        | Kind::CaRoots(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn service_names_fold_and_keys_do_not() {
+        assert_eq!(Query::health("Redis"), Query::health("redis"));
+        assert_ne!(Query::new(Kind::KvKey("A".into())), Query::new(Kind::KvKey("a".into())));
+    }
+}

@@ -1,0 +1,79 @@
+//! The rules that a value must meet by itself. Rules that involve other values are the store's.
+
+mod catalog;
+mod kv;
+
+use std::collections::BTreeMap;
+
+use crate::{Refusal, Tenancy, limits};
+
+/// A value with rules of its own.
+pub trait Validate {
+    /// Lists every rule that it breaks.
+    fn find_problems(&self, problems: &mut Problems);
+
+    /// Each broken rule, in words for the user.
+    fn problems(&self) -> Vec<String> {
+        let mut problems = Problems::default();
+        self.find_problems(&mut problems);
+        problems.into_messages()
+    }
+
+    /// Refuses the value if it breaks any rule, naming them all.
+    fn validate(&self) -> Result<(), Refusal> {
+        Problems(self.problems()).into_result()
+    }
+}
+
+/// Gathers broken rules, so that the user learns of them all at once.
+#[derive(Debug, Default)]
+pub struct Problems(Vec<String>);
+
+impl Problems {
+    /// Notes the problem unless the rule holds.
+    pub fn require(&mut self, holds: bool, problem: impl FnOnce() -> String) {
+        if !holds {
+            self.0.push(problem());
+        }
+    }
+
+    /// Requires a name or id that is present, short and printable.
+    pub fn name(&mut self, what: &str, name: &str) {
+        self.require(!name.is_empty(), || format!("{what} is missing"));
+        self.require(name.len() <= limits::NAME_BYTES, || format!("{what} is over {} bytes", limits::NAME_BYTES));
+        self.require(!name.contains(char::is_control), || format!("{what} has a control character"));
+    }
+
+    /// Requires the default tenancy, which is the only one that exists.
+    pub fn tenancy(&mut self, tenancy: Option<&Tenancy>) {
+        let Tenancy { partition, namespace, peer } = Tenancy::folded(tenancy);
+        for (what, name) in [("partition", partition), ("namespace", namespace), ("peer", peer)] {
+            self.require(name.is_empty(), || format!("the {what} {name:?} does not exist"));
+        }
+    }
+
+    /// Requires metadata within its limits, whose keys are plain words.
+    pub fn meta(&mut self, meta: &BTreeMap<String, String>) {
+        use limits::{META_KEY_BYTES, META_PAIRS, META_VALUE_BYTES};
+        self.require(meta.len() <= META_PAIRS, || format!("meta has more than {META_PAIRS} pairs"));
+        for (key, value) in meta {
+            let plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            self.require(plain && (1..=META_KEY_BYTES).contains(&key.len()), || {
+                format!("the meta key {key:?} must be 1 to {META_KEY_BYTES} letters, digits, dashes or underscores")
+            });
+            self.require(value.len() <= META_VALUE_BYTES, || {
+                format!("the value of the meta key {key:?} is over {META_VALUE_BYTES} bytes")
+            });
+        }
+    }
+
+    /// The problems, in the order found.
+    pub fn into_messages(self) -> Vec<String> {
+        self.0
+    }
+
+    /// One refusal that names all the problems, if there are any.
+    pub fn into_result(self) -> Result<(), Refusal> {
+        if self.0.is_empty() { Ok(()) } else { Err(Refusal::invalid(self.0.join("; "))) }
+    }
+}
