@@ -1,0 +1,134 @@
+//! Connects to a server by whichever transport works.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::dial_error::Failure;
+use crate::limits::{HANDSHAKE_TIMEOUT, QUIC_GRACE, QUIC_HEAD_START};
+use crate::pki::{Pin, tls};
+use crate::{Channel, ClusterKey, DialError, NodeCredentials, Transport, quic, tcp};
+
+/// Opens [`Channel`]s to the servers of one cluster, under one identity.
+#[derive(Clone)]
+pub struct Dialer {
+    quic: quinn::ClientConfig,
+    tcp: tokio_rustls::TlsConnector,
+    source: Option<IpAddr>,
+}
+
+impl Dialer {
+    /// Dials as the server called `name`.
+    pub fn for_server(key: &ClusterKey, name: &str) -> Self {
+        Self::new(Some(key.pin()), Some(key.server_identity(name)))
+    }
+
+    /// Dials as an enrolled node.
+    pub fn for_node(credentials: &NodeCredentials) -> Self {
+        Self::new(Some(credentials.pin), Some(credentials.identity()))
+    }
+
+    pub(crate) fn new(pin: Option<Pin>, identity: Option<tls::Identity>) -> Self {
+        let config = tls::client_config(pin, identity);
+        Self { quic: quic::client_config(config.clone()), tcp: tcp::connector(config), source: None }
+    }
+
+    /// Sends from `source`, to servers of its address family, instead of from the address that the route suggests.
+    #[must_use]
+    pub fn with_source(self, source: IpAddr) -> Self {
+        Self { source: Some(source), ..self }
+    }
+
+    /// Connects by QUIC, or by TCP if QUIC fails or is slow to answer. It gives up within about five seconds, and at
+    /// once when the host refuses both.
+    pub async fn connect(&self, address: SocketAddr) -> Result<Channel, DialError> {
+        self.race(address).await.map_err(|failure| failure.at(address))
+    }
+
+    /// Connects by one transport only.
+    pub async fn connect_by(&self, transport: Transport, address: SocketAddr) -> Result<Channel, DialError> {
+        self.attempt(transport, address).await.map_err(|failure| failure.at(address))
+    }
+
+    async fn race(&self, address: SocketAddr) -> Result<Channel, Failure> {
+        let quic_failed = CancellationToken::new();
+        let quic = pin!(self.attempt(Transport::Quic, address));
+        let tcp = pin!(async {
+            quic_failed.run_until_cancelled(sleep(QUIC_HEAD_START)).await;
+            self.attempt(Transport::Tcp, address).await
+        });
+        let outcomes = match select(quic, tcp).await {
+            Either::Left((quic @ Err(Failure::Unreachable(_)), tcp)) => {
+                quic_failed.cancel();
+                (quic, tcp.await)
+            }
+            Either::Right((tcp @ Err(Failure::Unreachable(_)), quic)) => {
+                (timeout(QUIC_GRACE, quic).await.unwrap_or_else(|_| no_answer()), tcp)
+            }
+            Either::Left((answer, _)) | Either::Right((answer, _)) => return answer,
+        };
+        match outcomes {
+            (Err(Failure::Unreachable(udp)), Err(Failure::Unreachable(tcp))) => {
+                Err(Failure::Unreachable(if udp == tcp { tcp } else { format!("UDP: {udp}; TCP: {tcp}") }))
+            }
+            (Err(Failure::Unreachable(_)), answer) | (answer, _) => answer,
+        }
+    }
+
+    async fn attempt(&self, transport: Transport, address: SocketAddr) -> Result<Channel, Failure> {
+        let local = SocketAddr::new(local_ip(self.source, address.ip()), 0);
+        // Handshakes are large futures, which would otherwise swell every caller's.
+        let connect = Box::pin(async {
+            match transport {
+                Transport::Quic => quic::connect(self.quic.clone(), local, address).await,
+                Transport::Tcp => tcp::connect(&self.tcp, local, address).await,
+            }
+        });
+        timeout(HANDSHAKE_TIMEOUT, connect).await.unwrap_or_else(|_| no_answer())
+    }
+}
+
+impl fmt::Debug for Dialer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dialer").field("source", &self.source).finish_non_exhaustive()
+    }
+}
+
+fn no_answer() -> Result<Channel, Failure> {
+    Err(Failure::Unreachable("no answer".into()))
+}
+
+/// The address to bind before connecting to `server`. A link to loopback is never open on other interfaces.
+fn local_ip(source: Option<IpAddr>, server: IpAddr) -> IpAddr {
+    match (source, server) {
+        (Some(source), _) if source.is_ipv4() == server.is_ipv4() && !source.is_unspecified() => source,
+        (_, IpAddr::V4(server)) if server.is_loopback() => Ipv4Addr::LOCALHOST.into(),
+        (_, IpAddr::V6(server)) if server.is_loopback() => Ipv6Addr::LOCALHOST.into(),
+        (_, IpAddr::V4(_)) => Ipv4Addr::UNSPECIFIED.into(),
+        (_, IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::local_ip;
+
+    #[test]
+    fn a_dialer_binds_no_more_widely_than_it_must() {
+        for (source, server, bound) in [
+            (None, "127.9.9.9", "127.0.0.1"),
+            (None, "::1", "::1"),
+            (None, "192.0.2.1", "0.0.0.0"),
+            (Some("0.0.0.0"), "127.9.9.9", "127.0.0.1"),
+            (Some("192.0.2.7"), "192.0.2.1", "192.0.2.7"),
+            (Some("192.0.2.7"), "2001:db8::1", "::"),
+        ] {
+            let source = source.map(|ip| ip.parse().unwrap());
+            assert_eq!(local_ip(source, server.parse().unwrap()).to_string(), bound);
+        }
+    }
+}

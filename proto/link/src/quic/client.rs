@@ -1,0 +1,83 @@
+//! The dialer's end of QUIC.
+
+use std::future::ready;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use http::{Request, Response};
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{ClientConfig, Connection, Endpoint, EndpointConfig, TokioRuntime};
+use tokio::io::Interest;
+use tokio::net::UdpSocket;
+use tokio::time::timeout;
+use tonic::Status;
+use tonic::body::Body;
+
+use super::{ALPN, frames, transport_config};
+use crate::Channel;
+use crate::channel::{Carrier, broken};
+use crate::dial_error::Failure;
+use crate::limits::{Allowance, IDLE_TIMEOUT, KEEP_ALIVE};
+use crate::pki::tls::SERVER_NAME;
+
+pub(crate) fn client_config(mut tls: rustls::ClientConfig) -> ClientConfig {
+    tls.alpn_protocols = vec![ALPN.into()];
+    let mut transport = transport_config();
+    transport
+        .max_concurrent_uni_streams(1u8.into())
+        .receive_window(Allowance::SERVER.window.into())
+        .keep_alive_interval(Some(KEEP_ALIVE));
+    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).expect("TLS 1.3 is enabled")));
+    config.transport_config(transport.into());
+    config
+}
+
+pub(crate) async fn connect(config: ClientConfig, local: SocketAddr, server: SocketAddr) -> Result<Channel, Failure> {
+    let socket = std::net::UdpSocket::bind(local)?;
+    socket.connect(server)?;
+    socket.set_nonblocking(true)?;
+    let errors = UdpSocket::from_std(socket.try_clone()?)?;
+    let endpoint = Endpoint::new(EndpointConfig::default(), None, socket, Arc::new(TokioRuntime))?;
+    let handshake = async {
+        let connection = endpoint.connect_with(config, server, SERVER_NAME).map_err(io::Error::other)?.await?;
+        // A TLS 1.3 client finishes before its certificate is judged, so wait for the server's word.
+        connection.accept_uni().await?;
+        Ok::<_, Failure>(connection)
+    };
+    let connection = tokio::select! {
+        connection = handshake => connection?,
+        refusal = refused(&errors) => return Err(refusal.into()),
+    };
+    Ok(Channel::new(Carrier::Quic(connection.clone()), server, async move {
+        tokio::select! {
+            _ = connection.closed() => {}
+            _ = refused(&errors) => connection.close(0u8.into(), b"port unreachable"),
+        }
+    }))
+}
+
+/// Resolves when the server's host says that nothing listens on the port. QUIC ignores ICMP, and by itself would take
+/// a timeout to notice a dead server, where TCP takes a round trip.
+async fn refused(socket: &UdpSocket) -> io::Error {
+    loop {
+        let pending = || socket.take_error()?.ok_or_else(|| io::ErrorKind::WouldBlock.into());
+        match socket.async_io(Interest::ERROR, pending).await {
+            Ok(error) if error.kind() != io::ErrorKind::ConnectionRefused => {}
+            Ok(error) | Err(error) => return error,
+        }
+    }
+}
+
+pub(crate) async fn call(connection: &Connection, request: Request<Body>) -> Result<Response<Body>, Status> {
+    let opened = timeout(IDLE_TIMEOUT, connection.open_bi()).await;
+    let opened = opened.map_err(|_| Status::resource_exhausted("too many calls are open on this link"))?;
+    let (outgoing, incoming) = opened.map_err(broken)?;
+    let head = frames::encode_head(request.uri().path(), request.headers());
+    tokio::spawn(frames::send(outgoing, ready(Ok((head, request.into_body())))));
+
+    let (_, headers, body) = frames::receive(incoming).await?;
+    let mut response = Response::new(body);
+    *response.headers_mut() = headers;
+    Ok(response)
+}

@@ -1,0 +1,159 @@
+//! The fallback: standard gRPC, on HTTP/2 over TLS.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use http::uri::{Authority, Scheme};
+use http::{Request, Response, Uri};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::ServerName;
+use tokio::io::AsyncBufReadExt;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::service::Routes;
+
+use crate::channel::{Carrier, broken};
+use crate::dial_error::Failure;
+use crate::limits::{
+    Allowance, CALL_WINDOW, HANDSHAKE_TIMEOUT, IDLE_TIMEOUT, KEEP_ALIVE, MAX_HEAD_BYTES, MAX_STRANGERS,
+};
+use crate::listener::Session;
+use crate::pki::identify;
+use crate::pki::tls::SERVER_NAME;
+use crate::{Channel, Origin, Transport};
+
+const ALPN: &[u8] = b"h2";
+const BACKLOG: u32 = 1024;
+
+/// The rest after a failed `accept`, which would otherwise spin while file descriptors are short.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) type Sender = hyper::client::conn::http2::SendRequest<Body>;
+
+fn socket_for(address: SocketAddr) -> io::Result<TcpSocket> {
+    if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }
+}
+
+pub(crate) fn connector(mut config: rustls::ClientConfig) -> TlsConnector {
+    config.alpn_protocols = vec![ALPN.into()];
+    Arc::new(config).into()
+}
+
+pub(crate) async fn connect(tls: &TlsConnector, local: SocketAddr, server: SocketAddr) -> Result<Channel, Failure> {
+    let socket = socket_for(server)?;
+    socket.bind(local)?;
+    let stream = socket.connect(server).await?;
+    stream.set_nodelay(true)?;
+    let mut stream = tls.connect(ServerName::try_from(SERVER_NAME).expect("the name is valid"), stream).await?;
+    // A TLS 1.3 client finishes before its certificate is judged. The verdict is an alert, or the server's SETTINGS.
+    stream.fill_buf().await?;
+    let (sender, connection) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .initial_stream_window_size(CALL_WINDOW)
+        .initial_connection_window_size(Allowance::SERVER.window)
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(IDLE_TIMEOUT - KEEP_ALIVE)
+        .keep_alive_while_idle(true)
+        .handshake(TokioIo::new(stream))
+        .await
+        .map_err(io::Error::other)?;
+    Ok(Channel::new(Carrier::Tcp(sender), server, connection))
+}
+
+pub(crate) async fn call(mut sender: Sender, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+    let mut uri = request.uri().clone().into_parts();
+    uri.scheme = Some(Scheme::HTTPS);
+    uri.authority = Some(Authority::from_static(SERVER_NAME));
+    *request.uri_mut() = Uri::from_parts(uri).map_err(|error| Status::internal(error.to_string()))?;
+    Ok(sender.send_request(request).await.map_err(broken)?.map(received))
+}
+
+fn received(body: Incoming) -> Body {
+    Body::new(body.map_err(broken))
+}
+
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket_for(address)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub(crate) struct Server {
+    listener: TcpListener,
+    tls: TlsAcceptor,
+}
+
+impl Server {
+    pub(crate) fn new(listener: TcpListener, mut config: rustls::ServerConfig) -> Self {
+        config.alpn_protocols = vec![ALPN.into()];
+        Self { listener, tls: Arc::new(config).into() }
+    }
+
+    pub(crate) async fn serve(self, routes: &Routes, stop: &CancellationToken) {
+        stop.run_until_cancelled(self.accept(routes, stop)).await;
+    }
+
+    /// Leaves connections in the kernel's backlog while there is no place for another stranger.
+    async fn accept(&self, routes: &Routes, stop: &CancellationToken) {
+        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
+        while let Ok(place) = strangers.clone().acquire_owned().await {
+            match self.listener.accept().await {
+                Ok((stream, address)) => {
+                    let connection = serve_connection(self.tls.clone(), stream, routes.clone(), place);
+                    tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+                        if let Err(error) = connection.await {
+                            tracing::debug!(%address, %error, "TLS handshake failed");
+                        }
+                    }));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a link over TCP");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+}
+
+async fn serve_connection(
+    tls: TlsAcceptor,
+    stream: TcpStream,
+    routes: Routes,
+    place: OwnedSemaphorePermit,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let origin = Origin { address: stream.peer_addr()?, transport: Transport::Tcp };
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+    let session =
+        Session { routes, peer: identify(stream.get_ref().1.peer_certificates().unwrap_or_default()), origin };
+    let service = hyper::service::service_fn(|request: Request<Incoming>| {
+        session.clone().answer(request.map(received)).map(Ok::<_, Infallible>)
+    });
+    let allowance = Allowance::of(&session.peer);
+    let connection = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(allowance.calls)
+        .max_pending_accept_reset_streams(allowance.calls as usize)
+        .initial_stream_window_size(CALL_WINDOW)
+        .initial_connection_window_size(allowance.window)
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(IDLE_TIMEOUT - KEEP_ALIVE)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), service);
+    session.host(place, connection).await;
+    Ok(())
+}
