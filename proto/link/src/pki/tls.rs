@@ -63,7 +63,7 @@ pub(crate) fn client_config(pin: Option<Pin>, identity: Option<Identity>) -> Cli
 
 /// Verifies as usual, but takes the root from the server's own chain if its key has the pinned hash.
 #[derive(Debug)]
-struct PinnedCa(Option<Pin>);
+pub(super) struct PinnedCa(pub(super) Option<Pin>);
 
 impl PinnedCa {
     fn matches(&self, certificate: &CertificateDer<'_>) -> bool {
