@@ -46,8 +46,11 @@ impl Tenancy {
 
 impl CaRoots {
     /// The URI that a service's leaf certificate carries.
+    ///
+    /// Envoy can ignore ASCII case alone, so any other name is folded: no spelling then escapes an intention.
     pub fn spiffe_id(&self, tenancy: Option<&Tenancy>, service: &str) -> String {
-        let (tenancy, service) = (Tenancy::folded(tenancy), utf8_percent_encode(service, RESERVED_IN_URI));
+        let service = if service.is_ascii() { service.to_owned() } else { fold(service) };
+        let (tenancy, service) = (Tenancy::folded(tenancy), utf8_percent_encode(&service, RESERVED_IN_URI));
         format!("spiffe://{}/ns/{}/dc/{}/svc/{service}", self.trust_domain, tenancy.namespace_name(), self.datacenter)
     }
 
@@ -83,6 +86,11 @@ mod tests {
     fn a_service_name_cannot_add_segments_to_its_identity() {
         assert_eq!(roots().spiffe_id(None, "Web"), "spiffe://1234.consul/ns/default/dc/dc1/svc/Web");
         assert_eq!(roots().spiffe_id(None, "a/svc/b"), "spiffe://1234.consul/ns/default/dc/dc1/svc/a%2Fsvc%2Fb");
+    }
+
+    #[test]
+    fn a_name_beyond_ascii_has_one_identity_in_any_case() {
+        assert_eq!(roots().spiffe_id(None, "Über"), "spiffe://1234.consul/ns/default/dc/dc1/svc/%C3%BCber");
     }
 
     #[test]
