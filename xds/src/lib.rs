@@ -1,1 +1,21 @@
 //! Turns a proxy's configuration into Envoy resources, and serves them over delta ADS.
+//!
+//! A [`ConfigSnapshot`] holds all that is known of one proxy. A pure function makes resources of it, a session with no
+//! sockets works out what Envoy lacks, and [`serve`] puts the two behind gRPC. No Envoy type leaves this crate.
+
+mod bootstrap;
+mod generate;
+mod report;
+mod resources;
+mod server;
+mod session;
+mod sidecar;
+mod snapshot;
+
+pub use bootstrap::Bootstrap;
+pub use generate::INBOUND_STAT_PREFIX;
+pub use report::{Rejection, Report};
+pub use resources::Kind;
+pub use server::{Caller, Proxies, Refusal, ServeError, serve};
+pub use sidecar::{Destination, Sidecar};
+pub use snapshot::{ConfigSnapshot, ConnectProxy, Endpoint, Identity};

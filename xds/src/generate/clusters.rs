@@ -1,0 +1,54 @@
+//! Where connections go.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use envoy_types::pb::envoy::config::cluster::v3::cluster::{
+    ClusterDiscoveryType, CommonLbConfig, DiscoveryType, DnsLookupFamily, EdsClusterConfig,
+};
+use envoy_types::pb::envoy::r#type::v3::Percent;
+use legation_proto::CaRoots;
+
+use super::{endpoints, parts, tls};
+use crate::sidecar::ip_address;
+use crate::{Destination, Sidecar};
+
+const APPLICATION: &str = "local_app";
+
+/// The application beside the proxy, reached in plain text.
+pub(super) fn application(sidecar: &Sidecar) -> Cluster {
+    let (discovery, host) = match ip_address(&sidecar.application_host) {
+        Some(ip) => (DiscoveryType::Static, ip.to_string()),
+        None => (DiscoveryType::StrictDns, sidecar.application_host.clone()),
+    };
+    let address = sidecar.application_port.map(|port| parts::address(host, port.get()));
+    Cluster {
+        name: APPLICATION.into(),
+        cluster_discovery_type: Some(ClusterDiscoveryType::Type(discovery.into())),
+        dns_lookup_family: DnsLookupFamily::V4Preferred.into(),
+        connect_timeout: Some(parts::duration(sidecar.application_connect_timeout)),
+        load_assignment: Some(endpoints::fixed(APPLICATION, address)),
+        ..Default::default()
+    }
+}
+
+/// Another service, reached by mutual TLS at the endpoints that EDS gives.
+pub(super) fn destination(destination: &Destination, roots: &CaRoots) -> Cluster {
+    let Destination { tenancy, name, connect_timeout, .. } = destination;
+    let server_name = roots.server_name(tenancy.as_ref(), name);
+    Cluster {
+        transport_socket: Some(tls::outbound(&server_name, &roots.spiffe_id(tenancy.as_ref(), name))),
+        name: server_name,
+        cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
+        eds_cluster_config: Some(EdsClusterConfig { eds_config: Some(parts::ads()), ..Default::default() }),
+        connect_timeout: Some(parts::duration(*connect_timeout)),
+        common_lb_config: Some(CommonLbConfig {
+            // By default, Envoy sends to failed instances too once they are the majority.
+            healthy_panic_threshold: Some(Percent { value: 0.0 }),
+            // By default, it sits on a change of health or weight for up to a second.
+            update_merge_window: Some(parts::duration(Duration::ZERO)),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}

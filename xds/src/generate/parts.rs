@@ -1,0 +1,38 @@
+//! Small messages that several resources use.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::core::v3::{
+    Address, AggregatedConfigSource, ApiVersion, ConfigSource, SocketAddress, address, config_source, socket_address,
+};
+use envoy_types::pb::envoy::r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern};
+use envoy_types::pb::google::protobuf;
+
+pub(super) fn address(host: impl ToString, port: u16) -> Address {
+    let port_specifier = Some(socket_address::PortSpecifier::PortValue(port.into()));
+    let socket = SocketAddress { address: host.to_string(), port_specifier, ..Default::default() };
+    Address { address: Some(address::Address::SocketAddress(socket)) }
+}
+
+pub(super) fn duration(duration: Duration) -> protobuf::Duration {
+    protobuf::Duration { seconds: duration.as_secs().cast_signed(), nanos: duration.subsec_nanos().cast_signed() }
+}
+
+/// Matches a SPIFFE id with its service's name in any letter case. Being no regex, it has nothing to escape.
+pub(super) fn same_identity(spiffe_id: &str) -> StringMatcher {
+    StringMatcher { ignore_case: true, match_pattern: Some(MatchPattern::Exact(spiffe_id.to_ascii_lowercase())) }
+}
+
+/// The ADS stream. After 15 s without the resource, Envoy goes on with what it had.
+pub(super) fn ads() -> ConfigSource {
+    ConfigSource {
+        resource_api_version: ApiVersion::V3.into(),
+        config_source_specifier: Some(config_source::ConfigSourceSpecifier::Ads(AggregatedConfigSource {})),
+        ..Default::default()
+    }
+}
+
+/// The ADS stream, for a resource without which Envoy must not call itself ready.
+pub(super) fn ads_without_timeout() -> ConfigSource {
+    ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() }
+}

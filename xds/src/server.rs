@@ -1,0 +1,201 @@
+//! The gRPC shell around [`Session`].
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
+    AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
+};
+use envoy_types::pb::envoy::service::discovery::v3::{
+    DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
+};
+use futures_util::FutureExt;
+use futures_util::stream::{self, Stream, StreamExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status, Streaming};
+use tracing::{Instrument, debug, error, info_span, warn};
+
+use crate::generate::generate;
+use crate::session::Session;
+use crate::{ConfigSnapshot, Report};
+
+/// The gRPC header in which Envoy presents a token.
+pub(crate) const TOKEN_HEADER: &str = "x-consul-token";
+/// How long a new stream may take to say which proxy it is.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often a silent connection is pinged, so that a vanished Envoy's session ends.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+/// How long a stop waits for connections to close.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause after a failed `accept`, which mostly means that file descriptors ran out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The Envoy at the other end of a stream, by its own account.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Caller {
+    /// Envoy's node id, which is the id of a proxy service.
+    pub proxy_id: String,
+    /// The token in its bootstrap.
+    pub token: Option<String>,
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Caller").field("proxy_id", &self.proxy_id).finish_non_exhaustive()
+    }
+}
+
+/// Why a stream is ended. Envoy logs the text, keeps what it has, and tries again.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// No service has the caller's id.
+    #[error("no service with the id {0:?} is registered with this dataplane; Envoy's node id must be a proxy's id")]
+    UnknownProxy(String),
+    /// The service with the caller's id is not a proxy.
+    #[error("the service {0:?} is not a proxy; Envoy's node id must be the id of its sidecar")]
+    NotAProxy(String),
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::UnknownProxy(_) => Self::not_found(refusal.to_string()),
+            Refusal::NotAProxy(_) => Self::failed_precondition(refusal.to_string()),
+        }
+    }
+}
+
+/// Where the server gets configuration, and tells what became of it.
+pub trait Proxies: Send + Sync + 'static {
+    /// The caller's configuration: as soon as it is complete, and again after each change.
+    fn snapshots(&self, caller: &Caller) -> impl Stream<Item = Result<ConfigSnapshot, Refusal>> + Send;
+
+    /// Called when a stream's report changes, and with an empty report when the stream ends.
+    fn report(&self, caller: &Caller, report: &Report);
+}
+
+/// The xDS server stopped by itself.
+#[derive(Debug, thiserror::Error)]
+#[error("the xDS server failed: {0}")]
+pub struct ServeError(#[from] tonic::transport::Error);
+
+/// Serves delta ADS on `listener` until `stop` is cancelled.
+pub async fn serve(listener: TcpListener, proxies: impl Proxies, stop: CancellationToken) -> Result<(), ServeError> {
+    let ads = Ads { proxies: Arc::new(proxies), stop: stop.clone() };
+    let connections = stream::unfold(listener, async |listener| Some((accept(&listener).await, listener)));
+    let (service, connections) = (AggregatedDiscoveryServiceServer::new(ads), connections.map(io::Result::Ok));
+    let server = tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+    tokio::select! {
+        served = server.serve_with_incoming_shutdown(service, connections, stop.cancelled()) => Ok(served?),
+        () = stop.cancelled().then(|()| tokio::time::sleep(CLOSE_TIMEOUT)) => Ok(()),
+    }
+}
+
+async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
+            Ok(socket) => return socket,
+            Err(error) => warn!(%error, "cannot accept an xDS connection"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
+    }
+}
+
+struct Ads<P> {
+    proxies: Arc<P>,
+    stop: CancellationToken,
+}
+
+type Responses = mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>;
+
+#[tonic::async_trait]
+impl<P: Proxies> AggregatedDiscoveryService for Ads<P> {
+    type StreamAggregatedResourcesStream = stream::Empty<Result<DiscoveryResponse, Status>>;
+    type DeltaAggregatedResourcesStream = ReceiverStream<Result<DeltaDiscoveryResponse, Status>>;
+
+    async fn stream_aggregated_resources(
+        &self,
+        _: Request<Streaming<DiscoveryRequest>>,
+    ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
+        Err(Status::unimplemented("only delta xDS is served: set api_type to DELTA_GRPC in the bootstrap's ads_config"))
+    }
+
+    async fn delta_aggregated_resources(
+        &self,
+        request: Request<Streaming<DeltaDiscoveryRequest>>,
+    ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
+        let token = request.metadata().get(TOKEN_HEADER).and_then(|value| value.to_str().ok()).map(str::to_owned);
+        let (responses, outgoing) = mpsc::channel(1);
+        let proxies = self.proxies.clone();
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
+            if let Err(status) = run(&*proxies, token, request.into_inner(), &responses).await {
+                warn!("ending an xDS stream: {}", status.message());
+                responses.send(Err(status)).await.ok();
+            }
+        }));
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+}
+
+async fn run(
+    proxies: &impl Proxies,
+    token: Option<String>,
+    mut requests: Streaming<DeltaDiscoveryRequest>,
+    responses: &Responses,
+) -> Result<(), Status> {
+    let greeting = tokio::time::timeout(GREETING_TIMEOUT, requests.message()).await;
+    let Some(first) = greeting.map_err(|_| Status::deadline_exceeded("no request arrived"))?? else { return Ok(()) };
+    let proxy_id = first.node.as_ref().map(|node| node.id.clone()).filter(|id| !id.is_empty());
+    let proxy_id = proxy_id.ok_or_else(|| Status::invalid_argument("the first request has no node id"))?;
+    let caller = Caller { proxy_id, token };
+
+    let requests = stream::iter([Ok(first)]).chain(requests);
+    let span = info_span!("xds", proxy = caller.proxy_id);
+    let outcome = converse(proxies, &caller, requests, responses).instrument(span).await;
+    proxies.report(&caller, &Report::default());
+    outcome
+}
+
+async fn converse(
+    proxies: &impl Proxies,
+    caller: &Caller,
+    mut requests: impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> + Unpin,
+    responses: &Responses,
+) -> Result<(), Status> {
+    let mut snapshots = pin!(proxies.snapshots(caller));
+    let (mut session, mut reported, mut warned) = (Session::default(), Report::default(), BTreeSet::new());
+    loop {
+        tokio::select! {
+            request = requests.next() => {
+                let Some(Ok(request)) = request else { return Ok(()) };
+                session.handle_request(request).map_err(|error| Status::resource_exhausted(error.to_string()))?;
+            }
+            snapshot = snapshots.next() => {
+                let Some(snapshot) = snapshot else { return Ok(()) };
+                let resources = generate(&snapshot?);
+                resources.warnings.difference(&warned).for_each(|warning| warn!("{warning}"));
+                warned.clone_from(&resources.warnings);
+                session.handle_resources(resources);
+            }
+        }
+        while let Some(response) = session.poll_response() {
+            let (updated, removed) = (response.resources.len(), response.removed_resources.len());
+            debug!(r#type = response.type_url, updated, removed, "sending resources");
+            if responses.send(Ok(response)).await.is_err() {
+                return Ok(());
+            }
+        }
+        let report = session.report();
+        if report != reported {
+            report.rejections.iter().filter(|new| !reported.rejections.contains(new)).for_each(|new| error!("{new}"));
+            proxies.report(caller, &report);
+            reported = report;
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! A connect-proxy's registration, read into the terms that the generators need.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::str::FromStr;
+use std::time::Duration;
+
+use legation_proto::{FreeValue, Service, ServiceKind, Tenancy, Upstream, free_value, names};
+
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What a sidecar's registration asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sidecar {
+    /// The tenancy of the service that it stands for.
+    pub tenancy: Option<Tenancy>,
+    /// The name of the service that it stands for.
+    pub service: String,
+    pub(crate) public: SocketAddr,
+    /// An IP address or a hostname.
+    pub(crate) application_host: String,
+    /// `None` for an application that only makes calls.
+    pub(crate) application_port: Option<NonZeroU16>,
+    pub(crate) application_connect_timeout: Duration,
+    destinations: Vec<Destination>,
+    /// What the registration asks for and does not get.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// A service that one or more upstreams lead to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Destination {
+    /// Its tenancy, in canonical form.
+    pub tenancy: Option<Tenancy>,
+    /// Its name, folded.
+    pub name: String,
+    pub(crate) listeners: Vec<SocketAddr>,
+    pub(crate) connect_timeout: Duration,
+}
+
+impl Sidecar {
+    /// Reads a valid registration, or gives `None` if it is not a connect-proxy's.
+    /// The public listener binds to `default_bind` unless the registration names an IP address.
+    pub fn read(service: &Service, default_bind: IpAddr) -> Option<Self> {
+        let proxy = service.proxy.as_deref().filter(|_| service.kind() == ServiceKind::ConnectProxy)?;
+        let mut config = Config::new("the proxy".into(), &proxy.config);
+        let bind_address = config.take("bind_address", "an IP address").or(ip_address(&service.address));
+        let bind_port = config.take("bind_port", "a port").or(port(service.port))?;
+        let mut sidecar = Self {
+            tenancy: Tenancy::canonical(service.tenancy.as_ref()),
+            service: proxy.destination_service_name.clone(),
+            public: SocketAddr::new(bind_address.unwrap_or(default_bind), bind_port.get()),
+            application_host: match proxy.local_service_address.as_str() {
+                "" => "127.0.0.1".into(),
+                host => host.into(),
+            },
+            application_port: port(proxy.local_service_port),
+            application_connect_timeout: config.take_timeout("local_connect_timeout_ms"),
+            destinations: Vec::new(),
+            warnings: config.finish(),
+        };
+        for upstream in &proxy.upstreams {
+            sidecar.add_upstream(
+                upstream,
+                SocketAddr::new(ip_address(upstream.bind_address())?, port(upstream.local_bind_port)?.get()),
+            );
+        }
+        Some(sidecar)
+    }
+
+    /// The services that it can call, each once.
+    pub fn destinations(&self) -> &[Destination] {
+        &self.destinations
+    }
+
+    /// Every address on which its Envoy listens.
+    pub fn listen_addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        let upstreams = self.destinations.iter().flat_map(|destination| &destination.listeners);
+        [&self.public].into_iter().chain(upstreams).copied()
+    }
+
+    fn add_upstream(&mut self, upstream: &Upstream, listener: SocketAddr) {
+        let mut config = Config::new(format!("the upstream {:?}", upstream.destination_name), &upstream.config);
+        let connect_timeout = config.take_timeout("connect_timeout_ms");
+        self.warnings.extend(config.finish());
+
+        let tenancy = Tenancy::canonical(upstream.destination_tenancy.as_ref());
+        let name = names::fold(&upstream.destination_name);
+        let Some(known) = self.destinations.iter_mut().find(|known| known.name == name && known.tenancy == tenancy)
+        else {
+            return self.destinations.push(Destination { tenancy, name, listeners: vec![listener], connect_timeout });
+        };
+        known.listeners.push(listener);
+        if known.connect_timeout != connect_timeout {
+            self.warnings
+                .push(format!("the upstreams to {name:?} differ in connect_timeout_ms; the first one's is used"));
+        }
+    }
+}
+
+/// Reads an IP address as people register it, with or without brackets.
+pub(crate) fn ip_address(text: &str) -> Option<IpAddr> {
+    text.trim_matches(['[', ']']).parse().ok().map(|ip: IpAddr| ip.to_canonical())
+}
+
+pub(crate) fn port(number: u32) -> Option<NonZeroU16> {
+    NonZeroU16::new(number.try_into().ok()?)
+}
+
+/// A free-form `config` map, which warns of every key that has no effect.
+struct Config<'a> {
+    owner: String,
+    unread: BTreeMap<String, &'a FreeValue>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Config<'a> {
+    fn new(owner: String, entries: &'a BTreeMap<String, FreeValue>) -> Self {
+        let unread = entries.iter().map(|(key, value)| (key.to_ascii_lowercase(), value)).collect();
+        Self { owner, unread, warnings: Vec::new() }
+    }
+
+    /// A number may be written as one or in quotes, since Consul takes both.
+    fn take<T: FromStr>(&mut self, key: &str, expected: &str) -> Option<T> {
+        let value = match self.unread.remove(key)?.kind.as_ref()? {
+            free_value::Kind::Text(text) => text.parse().ok(),
+            free_value::Kind::Integer(integer) => integer.to_string().parse().ok(),
+            free_value::Kind::Number(number) => number.to_string().parse().ok(),
+            _ => None,
+        };
+        if value.is_none() {
+            self.warnings.push(format!("ignoring the config key {key:?} of {}: it must be {expected}", self.owner));
+        }
+        value
+    }
+
+    fn take_timeout(&mut self, key: &str) -> Duration {
+        let millis: Option<NonZeroU32> = self.take(key, "a positive whole number");
+        millis.map_or(DEFAULT_CONNECT_TIMEOUT, |millis| Duration::from_millis(millis.get().into()))
+    }
+
+    fn finish(mut self) -> Vec<String> {
+        let protocol: Option<String> = self.take("protocol", "text");
+        let Self { owner, unread, mut warnings } = self;
+        if let Some(protocol) = protocol.filter(|protocol| !protocol.eq_ignore_ascii_case("tcp")) {
+            warnings.push(format!("the protocol {protocol:?} of {owner} is not supported; it is carried as TCP"));
+        }
+        warnings.extend(
+            unread.keys().map(|key| format!("ignoring the config key {key:?} of {owner}: it is not supported")),
+        );
+        warnings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use free_value::Kind::{Flag, Integer, Number, Text};
+    use legation_proto::Proxy;
+
+    use super::*;
+
+    fn config<const N: usize>(entries: [(&str, free_value::Kind); N]) -> BTreeMap<String, FreeValue> {
+        entries.map(|(key, kind)| (key.to_owned(), FreeValue { kind: Some(kind) })).into()
+    }
+
+    fn upstream(name: &str, local_bind_port: u32, config: BTreeMap<String, FreeValue>) -> Upstream {
+        Upstream { destination_name: name.into(), local_bind_port, config, ..Upstream::default() }
+    }
+
+    fn read(address: &str, proxy: Proxy) -> Sidecar {
+        let (kind, proxy) = (ServiceKind::ConnectProxy.into(), Some(Box::new(proxy)));
+        let service = Service { kind, proxy, address: address.into(), port: 21000, ..Service::default() };
+        Sidecar::read(&service, [127, 0, 0, 9].into()).unwrap()
+    }
+
+    #[test]
+    fn the_public_listener_binds_to_the_registered_address_if_it_is_an_ip() {
+        let public = |address| read(address, Proxy::default()).public.to_string();
+        assert_eq!(
+            ["127.0.0.2", "[::1]", "", "web.example"].map(public),
+            ["127.0.0.2:21000", "[::1]:21000", "127.0.0.9:21000", "127.0.0.9:21000"]
+        );
+    }
+
+    #[test]
+    fn config_values_are_read_however_they_are_written() {
+        let config = config([
+            ("Bind_Address", Text("127.0.0.3".into())),
+            ("bind_port", Text("8443".into())),
+            ("local_connect_timeout_ms", Number(250.0)),
+            ("protocol", Text("TCP".into())),
+        ]);
+        let sidecar = read("127.0.0.2", Proxy { config, ..Proxy::default() });
+        assert_eq!(sidecar.public.to_string(), "127.0.0.3:8443");
+        assert_eq!((sidecar.application_connect_timeout, sidecar.warnings), (Duration::from_millis(250), vec![]));
+    }
+
+    #[test]
+    fn every_key_without_effect_is_warned_of_by_name() {
+        let upstreams = vec![
+            upstream("API", 1, config([("connect_timeout_ms", Integer(70)), ("limits", Flag(true))])),
+            upstream("api", 2, config([])),
+        ];
+        let config = config([("bind_port", Integer(70000)), ("protocol", Text("http".into()))]);
+        let sidecar = read("", Proxy { config, upstreams, ..Proxy::default() });
+        assert_eq!(
+            sidecar.warnings,
+            [
+                r#"ignoring the config key "bind_port" of the proxy: it must be a port"#,
+                r#"the protocol "http" of the proxy is not supported; it is carried as TCP"#,
+                r#"ignoring the config key "limits" of the upstream "API": it is not supported"#,
+                r#"the upstreams to "api" differ in connect_timeout_ms; the first one's is used"#,
+            ]
+        );
+        assert_eq!(Vec::from_iter(sidecar.listen_addresses().map(|address| address.port())), [21000, 1, 2]);
+        assert_eq!(Vec::from_iter(sidecar.destinations.iter().map(|to| to.connect_timeout.as_millis())), [70]);
+    }
+}
