@@ -22,3 +22,5 @@ pub const CONFIG_DEPTH: usize = 16;
 pub const CALLS_PER_LINK: usize = 4096;
 /// The views that one dataplane may hold.
 pub const VIEWS_PER_LINK: usize = 32 * 1024;
+/// A chunk of a snapshot or an archive, in bytes, so that a large one delays no reply for long. A row is never split.
+pub const CHUNK_BYTES: usize = 64 * 1024;

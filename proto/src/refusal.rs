@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use tonic::{Code, Status};
+
 use crate::{Outcome, Refusal, RefusalCode};
 
 impl Refusal {
@@ -42,5 +44,30 @@ impl Outcome {
 impl From<Refusal> for Outcome {
     fn from(refusal: Refusal) -> Self {
         Self { refusals: vec![refusal], ..Self::default() }
+    }
+}
+
+/// How refusals travel on the calls that are not part of the feed.
+const GRPC_CODES: [(RefusalCode, Code); 7] = [
+    (RefusalCode::Invalid, Code::InvalidArgument),
+    (RefusalCode::NotFound, Code::NotFound),
+    (RefusalCode::Conflict, Code::FailedPrecondition),
+    (RefusalCode::Denied, Code::PermissionDenied),
+    (RefusalCode::TooLarge, Code::OutOfRange),
+    (RefusalCode::Busy, Code::ResourceExhausted),
+    (RefusalCode::Unsupported, Code::Unimplemented),
+];
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let known = GRPC_CODES.iter().find(|(ours, _)| *ours == refusal.code());
+        Self::new(known.map_or(Code::Unavailable, |(_, code)| *code), refusal.message)
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        let known = GRPC_CODES.iter().find(|(_, code)| *code == status.code());
+        Self::new(known.map_or(RefusalCode::Unavailable, |(ours, _)| *ours), status.message())
     }
 }

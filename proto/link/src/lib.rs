@@ -14,6 +14,7 @@ mod listener;
 mod peer;
 mod pki;
 mod quic;
+mod server_name;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub use enrolment::{Admission, EnrolError, enrol, enrolment_service};
 pub use listener::{BindError, Listener};
 pub use peer::{Origin, Peer};
 pub use pki::{AdminToken, ClusterKey, CredentialsError, JoinToken, NodeCredentials, NodeKey, SecretError, Secrets};
+pub use server_name::{DEFAULT_PORT, ServerName};
 
 #[allow(unreachable_pub, clippy::all, reason = "generated")]
 mod wire {
