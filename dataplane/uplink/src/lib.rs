@@ -1,1 +1,23 @@
 //! The dataplane's end of the feed, and the views that it keeps.
+//!
+//! HTTP, DNS and the mesh all read through one [`Uplink`], and keep no cache of their own. Inside it is a [`Session`],
+//! which is pure, and a task that carries the session's frames to whichever server is best.
+
+mod answer;
+mod backup;
+mod calls;
+mod driver;
+mod hub;
+mod identity;
+mod reads;
+mod saved;
+mod search;
+mod session;
+mod uplink;
+mod view;
+
+pub use answer::{Answer, Entry};
+pub use reads::{Consistency, Reading, Watch};
+pub use session::{Event, Session, Trouble};
+pub use uplink::{Config, LinkError, OpenError, Status, Uplink};
+pub use view::View;

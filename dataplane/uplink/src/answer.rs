@@ -1,0 +1,93 @@
+//! A query's rows at one index.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use imbl::OrdMap;
+use legation_proto::{Position, Row, RowChange, RowType};
+use prost::{DecodeError, Message};
+
+/// A query's rows at one index, in the order that the API lists them. Clones share the rows.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub(crate) position: Position,
+    rows: OrdMap<Bytes, Arc<Entry>>,
+}
+
+/// A row, with room for its JSON. It is shared by every answer in which the row is unchanged.
+#[derive(Debug)]
+pub struct Entry {
+    row: Row,
+    json: OnceLock<Bytes>,
+}
+
+impl Answer {
+    /// The index at which the store gave these rows. It is never 0.
+    pub fn index(&self) -> u64 {
+        self.position.index
+    }
+
+    /// Every row.
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.rows.values()
+    }
+
+    /// The rows of one type.
+    pub fn rows<'a, T: RowType + 'a>(&'a self) -> impl Iterator<Item = &'a T> {
+        self.entries().filter_map(|entry| entry.get())
+    }
+
+    /// The first row of one type, for queries that have at most one.
+    pub fn first<T: RowType>(&self) -> Option<&T> {
+        self.rows().next()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Sets or removes a row. One that `earlier` also has is shared with it, so its JSON outlives a snapshot.
+    pub(crate) fn apply(&mut self, change: &RowChange, earlier: Option<&Self>) -> Result<(), DecodeError> {
+        if change.row.is_empty() {
+            self.rows.remove(&change.key);
+            return Ok(());
+        }
+        // Copy, or each row would keep alive the whole buffer that it arrived in.
+        let (key, row) = (Bytes::copy_from_slice(&change.key), Row::decode(&change.row[..])?);
+        let entry = match earlier.and_then(|earlier| earlier.rows.get(&key)) {
+            Some(entry) if entry.row == row => entry.clone(),
+            _ => Arc::new(Entry { row, json: OnceLock::new() }),
+        };
+        self.rows.insert(key, entry);
+        Ok(())
+    }
+
+    /// The changes that build these rows from none.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = RowChange> {
+        self.rows.iter().map(|(key, entry)| RowChange { key: key.clone(), row: entry.row.encode_to_vec().into() })
+    }
+}
+
+impl Entry {
+    /// The row.
+    pub fn row(&self) -> &Row {
+        &self.row
+    }
+
+    /// The row's value, if it is of this type.
+    pub fn get<T: RowType>(&self) -> Option<&T> {
+        T::in_row(&self.row)
+    }
+
+    /// The row's JSON, rendered on first use. Every reader of one query must render it alike.
+    pub fn json(&self, render: impl FnOnce() -> Bytes) -> &Bytes {
+        self.json.get_or_init(render)
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.row == other.row
+    }
+}

@@ -1,0 +1,193 @@
+//! The task that carries the session's frames, and moves it to another server when that would help.
+//!
+//! It leaves a server only once a better one has answered, so a wrong suspicion costs nothing but a handshake.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::{BoxFuture, OptionFuture};
+use legation_proto::DownBatch;
+use tokio::time::sleep;
+
+use crate::{
+    LinkError, Trouble,
+    search::{Connection, Miss, Search, Want},
+    uplink::Shared,
+};
+
+const BUSY_TICK: Duration = Duration::from_millis(100);
+const IDLE_TICK: Duration = Duration::from_millis(500);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Well inside the grace that a new leader grants every node.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
+/// While a caller waits, its deadline matters more than sparing the servers.
+const LONGEST_BUSY_BACKOFF: Duration = Duration::from_millis(500);
+/// A connection that ends sooner than this counts as a failure to connect.
+const SETTLED_AFTER: Duration = Duration::from_secs(1);
+const REBALANCE_EVERY: Range<Duration> = Duration::from_secs(60)..Duration::from_secs(180);
+/// Less than a node's grace, so that a lock's holder learns that it is cut off before it can lose the lock.
+const OUT_OF_TOUCH_AFTER: Duration = Duration::from_secs(7);
+
+pub(crate) struct Driver<'a> {
+    shared: &'a Shared,
+    connection: Option<Connection>,
+    connected_at: Instant,
+    search: Option<(Want, BoxFuture<'a, Result<Connection, Miss>>)>,
+    backoff: Duration,
+    missed_at: Instant,
+    /// The share of the backoff to wait: full jitter.
+    jitter: f64,
+    rebalance_at: Instant,
+    current_at: Option<Instant>,
+    last_complaint: String,
+}
+
+enum Happening {
+    Received(Result<Option<DownBatch>, tonic::Status>),
+    Searched(Result<Connection, Miss>),
+    Nothing,
+}
+
+impl<'a> Driver<'a> {
+    pub(crate) fn new(shared: &'a Shared) -> Self {
+        let now = Instant::now();
+        Self {
+            shared,
+            connection: None,
+            connected_at: now,
+            search: None,
+            backoff: Duration::ZERO,
+            missed_at: now,
+            jitter: 0.0,
+            rebalance_at: now + rand::random_range(REBALANCE_EVERY),
+            current_at: None,
+            last_complaint: String::new(),
+        }
+    }
+
+    /// Runs until the configuration turns out to be wrong.
+    pub(crate) async fn run(mut self) -> LinkError {
+        loop {
+            let blocked = self.transmit();
+            self.review();
+            match self.next_happening(blocked).await {
+                Happening::Received(Ok(Some(batch))) => {
+                    if let Err(error) = self.shared.hub.receive(batch) {
+                        self.disconnect(&error.to_string());
+                    }
+                }
+                Happening::Received(Ok(None)) => self.disconnect("the server closed the feed"),
+                Happening::Received(Err(status)) => self.disconnect(status.message()),
+                Happening::Searched(Ok(connection)) => self.adopt(connection),
+                Happening::Searched(Err(Miss::ForNow(reason))) => self.missed(reason),
+                Happening::Searched(Err(Miss::Fatal(error))) => return error,
+                Happening::Nothing => {}
+            }
+        }
+    }
+
+    async fn next_happening(&mut self, blocked: bool) -> Happening {
+        let hub = &self.shared.hub;
+        let hurried = self.connection.is_none() || hub.session(|session| session.is_waiting());
+        let (up, down) = self.connection.as_mut().map(|connection| (&connection.up, &mut connection.down)).unzip();
+        tokio::select! {
+            Some(received) = OptionFuture::from(down.map(|down| down.message())) => Happening::Received(received),
+            Some(found) = OptionFuture::from(self.search.as_mut().map(|(_, search)| search)) => Happening::Searched(found),
+            Some(Ok(_)) = OptionFuture::from(up.map(|up| up.reserve())), if blocked => Happening::Nothing,
+            () = hub.outgoing.notified() => Happening::Nothing,
+            () = sleep(if hurried { BUSY_TICK } else { IDLE_TICK }) => Happening::Nothing,
+        }
+    }
+
+    /// Sends what the stream has room for, and says whether there may be more.
+    fn transmit(&self) -> bool {
+        let Some(connection) = &self.connection else { return false };
+        while let Ok(room) = connection.up.try_reserve() {
+            match self.shared.hub.session(|session| session.poll_transmit(Instant::now())) {
+                Some(batch) => room.send(batch),
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Reports whether we are in touch, and starts or ends a search to suit the state of the stream.
+    fn review(&mut self) {
+        let (hub, now) = (&self.shared.hub, Instant::now());
+        let (trouble, current_at, waiting) =
+            hub.session(|session| (session.trouble(now), session.current_at(), session.is_waiting()));
+        self.current_at = self.current_at.max(current_at);
+        let in_touch = self.current_at.is_some_and(|current_at| now < current_at + OUT_OF_TOUCH_AFTER);
+        if in_touch != hub.status.borrow().in_touch {
+            hub.update_status(|status| status.in_touch = in_touch);
+        }
+
+        let want = match trouble {
+            Some(Trouble::Silent) => Some(Want::Any),
+            Some(Trouble::Leaderless) => Some(Want::InTouch),
+            None => (now >= self.rebalance_at).then_some(Want::Favourite),
+        };
+        self.search.take_if(|(wanted, _)| Some(*wanted) != want);
+        if want.is_none() && now >= self.connected_at + SETTLED_AFTER {
+            self.backoff = Duration::ZERO;
+        }
+        let backoff = self.backoff.min(if waiting { LONGEST_BUSY_BACKOFF } else { LONGEST_BACKOFF });
+        if let (Some(want), None) = (want, &self.search)
+            && now >= self.missed_at + backoff.mul_f64(self.jitter)
+        {
+            self.search = Some((want, Box::pin(self.plan_search(want).run())));
+        }
+    }
+
+    fn plan_search(&self, want: Want) -> Search<'a> {
+        let Shared { hub, identity, seeds, datacenter, .. } = self.shared;
+        let newest = hub.session(|session| session.newest());
+        let learnt =
+            hub.status.borrow().servers.servers.iter().filter_map(|server| server.address.parse().ok()).collect();
+        let present = self.connection.as_ref().map(|connection| connection.channel.address());
+        Search { identity, seeds, learnt, present, datacenter: datacenter.as_deref(), newest, want }
+    }
+
+    fn adopt(&mut self, connection: Connection) {
+        let (server, transport) = (connection.channel.address(), connection.channel.transport());
+        tracing::info!(%server, %transport, "linked to a server");
+        self.end_search();
+        self.last_complaint.clear();
+        self.connected_at = Instant::now();
+        self.shared.hub.session(|session| session.connected(self.connected_at));
+        self.shared.set_channel(Some(connection.channel.clone()));
+        self.shared.linked.met();
+        self.connection = Some(connection);
+    }
+
+    fn disconnect(&mut self, reason: &str) {
+        if let Some(connection) = self.connection.take() {
+            tracing::warn!(server = %connection.channel.address(), reason, "lost the link");
+        }
+        self.shared.hub.session(|session| session.disconnected());
+        self.shared.set_channel(None);
+        self.end_search();
+    }
+
+    fn missed(&mut self, reason: String) {
+        let want = self.search.as_ref().map(|(want, _)| *want);
+        self.end_search();
+        if want == Some(Want::Any) && reason != self.last_complaint {
+            tracing::warn!(reason, "no server is in reach; still trying");
+            if self.shared.hub.status.borrow().datacenter.is_none() {
+                self.shared.linked.unmet(format!("no server is in reach: {reason}"));
+            }
+            self.last_complaint = reason;
+        }
+    }
+
+    /// Puts off the next search, by more each time until a stream has settled.
+    fn end_search(&mut self) {
+        self.search = None;
+        (self.missed_at, self.jitter) = (Instant::now(), rand::random());
+        self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
+        self.rebalance_at = self.missed_at + rand::random_range(REBALANCE_EVERY);
+    }
+}

@@ -1,0 +1,119 @@
+//! The one read path: a single query or a view, behind a barrier or not.
+
+use std::time::Duration;
+
+use legation_proto::{Query, Refusal};
+
+use crate::{Answer, Uplink, View, hub::Response, uplink::unexpected_reply};
+
+/// How current a read must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consistency {
+    /// It has every write that was acknowledged before the read began.
+    Linearizable,
+    /// Whatever this dataplane holds, which works with the servers down.
+    Stale,
+    /// Whatever this dataplane holds if that is no older than this, and otherwise linearizable.
+    NoOlderThan(Duration),
+}
+
+/// An answer, and how far to trust it.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// The rows and their index.
+    pub answer: Answer,
+    /// How long ago the answer was last known to be current: zero for a linearizable read.
+    pub age: Duration,
+    /// Whether it was answered without waiting for a server.
+    pub local: bool,
+}
+
+/// A read that goes on to follow its answer.
+#[derive(Debug)]
+pub struct Watch {
+    uplink: Uplink,
+    view: View,
+    consistency: Consistency,
+}
+
+impl Uplink {
+    /// The query's view, which every user of the query shares. It lingers for a while after the last one lets go.
+    pub fn view(&self, query: Query) -> View {
+        let query = query.canonical();
+        if let Some(lease) = self.0.lingering.get(&query) {
+            return View::new(lease);
+        }
+        let view = self.0.hub.view(query.clone(), None);
+        self.0.lingering.insert(query, view.lease.clone());
+        view
+    }
+
+    /// Answers a query. The first linearizable read of it is a single request, and any other read gets a view.
+    pub async fn read(&self, query: Query, consistency: Consistency) -> Result<Reading, Refusal> {
+        let query = query.canonical();
+        if consistency != Consistency::Linearizable || self.is_repeated(&query) {
+            return self.read_view(&self.view(query), consistency).await;
+        }
+        match self.in_time(self.0.hub.ask(|session| session.fetch(query))).await? {
+            Response::Answer(answer) => Ok(Reading { answer, age: Duration::ZERO, local: false }),
+            Response::Reply(_) => Err(unexpected_reply()),
+        }
+    }
+
+    /// Answers a query, and gives a [`Watch`] for what comes after that answer.
+    pub async fn watch(&self, query: Query, consistency: Consistency) -> Result<(Reading, Watch), Refusal> {
+        let view = self.view(query);
+        Ok((self.read_view(&view, consistency).await?, Watch { uplink: self.clone(), view, consistency }))
+    }
+
+    /// Waits until every view has all that was committed before this call.
+    pub async fn barrier(&self) -> Result<(), Refusal> {
+        self.in_time(self.0.hub.barrier()).await
+    }
+
+    fn is_repeated(&self, query: &Query) -> bool {
+        self.0.hub.has_view(query) || !self.0.fetched.entry_by_ref(query).or_insert(()).is_fresh()
+    }
+
+    async fn read_view(&self, view: &View, consistency: Consistency) -> Result<Reading, Refusal> {
+        // The age is taken first: an answer taken later can only be newer than it claims.
+        let held = view.age().and_then(|age| Some(Reading { answer: view.current()?, age, local: true }));
+        match (consistency, held) {
+            (Consistency::Stale, Some(held)) => Ok(held),
+            (Consistency::NoOlderThan(limit), Some(held)) if held.age <= limit => Ok(held),
+            (Consistency::Stale, None) => {
+                let answer = self.in_time(view.loaded()).await?;
+                Ok(Reading { answer, age: view.age().unwrap_or_default(), local: false })
+            }
+            _ => {
+                self.barrier().await?;
+                Ok(Reading { answer: self.in_time(view.loaded()).await?, age: Duration::ZERO, local: false })
+            }
+        }
+    }
+}
+
+impl Watch {
+    /// Waits for the view to change, which may leave its rows as they were.
+    ///
+    /// A linearizable watch fails when the dataplane is out of touch with a leader, since silence would tell a lock's
+    /// holder that it still has the lock.
+    pub async fn next(&mut self) -> Result<Reading, Refusal> {
+        let mut status = self.uplink.watch_status();
+        let cut_off = async { drop(status.wait_for(|status| !status.in_touch).await) };
+        tokio::select! {
+            () = self.view.changed() => self.current().await,
+            () = cut_off, if self.consistency == Consistency::Linearizable => {
+                Err(Refusal::unavailable("this dataplane has lost touch with the cluster's leader"))
+            }
+        }
+    }
+
+    /// The answer as it is now, for a watch that has run out of time. It waits for no server.
+    pub async fn current(&self) -> Result<Reading, Refusal> {
+        let reading = self.uplink.read_view(&self.view, Consistency::Stale).await?;
+        // Any answer after the one that passed the barrier is linearizable too.
+        let linearizable = self.consistency == Consistency::Linearizable;
+        Ok(if linearizable { Reading { age: Duration::ZERO, ..reading } } else { reading })
+    }
+}

@@ -1,0 +1,191 @@
+//! The copy of the views on disk, from which a dataplane serves when it restarts with no server.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use legation_host::{Format, ReadError};
+use legation_proto::{Position, Query, RowChange, ServerList};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Answer, hub::Hub};
+
+pub(crate) const FILE: &str = "views";
+const FORMAT: Format = Format { tag: *b"LGTNview", version: 1 };
+
+/// Changes this close together are saved as one.
+const SETTLE: Duration = Duration::from_millis(500);
+/// After a save, wait this many times as long as it took, so that large views in flux cost a bounded share of a core.
+const REST_FACTOR: u32 = 20;
+/// Quiet views are saved this often, which bounds how much older than the truth a crash makes them seem.
+const REFRESH: Duration = Duration::from_secs(60);
+
+#[derive(Message)]
+struct Stored {
+    #[prost(string, optional, tag = "1")]
+    datacenter: Option<String>,
+    #[prost(message, optional, tag = "2")]
+    servers: Option<ServerList>,
+    #[prost(message, optional, tag = "3")]
+    newest: Option<Position>,
+    #[prost(message, repeated, tag = "4")]
+    views: Vec<StoredView>,
+}
+
+#[derive(Message)]
+struct StoredView {
+    #[prost(message, optional, tag = "1")]
+    query: Option<Query>,
+    #[prost(message, optional, tag = "2")]
+    position: Option<Position>,
+    #[prost(uint64, tag = "3")]
+    current_at_unix_millis: u64,
+    #[prost(message, repeated, tag = "4")]
+    rows: Vec<RowChange>,
+}
+
+/// What a dataplane knew of its cluster.
+#[derive(Debug, Default)]
+pub(crate) struct Saved {
+    pub(crate) datacenter: Option<String>,
+    pub(crate) servers: ServerList,
+    pub(crate) newest: Position,
+    /// Each answer, with when it was last known to be current.
+    pub(crate) views: Vec<(Query, Answer, SystemTime)>,
+}
+
+impl Saved {
+    /// Reads the copy. The servers have everything in it, so one that cannot be read is dropped with a warning.
+    pub(crate) fn load(path: &Path) -> Self {
+        Self::read(path).unwrap_or_else(|error| {
+            tracing::warn!(%error, "dropping the saved views: they will be fetched again from the servers");
+            Self::default()
+        })
+    }
+
+    fn read(path: &Path) -> Result<Self, ReadError> {
+        let Some(file) = FORMAT.read(path)? else { return Ok(Self::default()) };
+        let damaged = |error| ReadError::damaged(path, error);
+        let stored = Stored::decode(&file.payload[..]).map_err(damaged)?;
+        let restore = |view: StoredView| {
+            let mut answer = Answer::default();
+            answer.position = view.position.unwrap_or_default();
+            view.rows.iter().try_for_each(|row| answer.apply(row, None)).map_err(damaged)?;
+            let current_at = UNIX_EPOCH + Duration::from_millis(view.current_at_unix_millis);
+            Ok((view.query.unwrap_or_default(), answer, current_at))
+        };
+        Ok(Self {
+            datacenter: stored.datacenter,
+            servers: stored.servers.unwrap_or_default(),
+            newest: stored.newest.unwrap_or_default(),
+            views: stored.views.into_iter().map(restore).collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn of(hub: &Hub) -> Self {
+        let status = hub.status.borrow().clone();
+        let (now, wall_clock) = (Instant::now(), SystemTime::now());
+        hub.session(|session| {
+            let views = session.views().filter_map(|(id, query, answer)| {
+                Some((query.clone(), answer.clone(), wall_clock.checked_sub(session.age(id, now)?)?))
+            });
+            Self {
+                datacenter: status.datacenter,
+                servers: status.servers,
+                newest: session.newest(),
+                views: views.collect(),
+            }
+        })
+    }
+
+    fn write(self, path: &Path) -> io::Result<()> {
+        let Self { datacenter, servers, newest, views } = self;
+        let head = Stored { datacenter, servers: Some(servers), newest: Some(newest), views: Vec::new() };
+        // Encoded messages merge when they are joined, so only one view is ever held as bytes.
+        let parts = views.into_iter().map(|(query, answer, current_at)| {
+            let view = StoredView {
+                query: Some(query),
+                position: Some(answer.position),
+                current_at_unix_millis: current_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
+                rows: answer.changes().collect(),
+            };
+            Stored { views: vec![view], ..Stored::default() }
+        });
+        FORMAT.write_with(path, |out| {
+            [head].into_iter().chain(parts).try_for_each(|part| out.write_all(&part.encode_to_vec()))
+        })
+    }
+}
+
+/// Saves the views soon after each change, and once more when stopped.
+pub(crate) async fn keep_saved(hub: Arc<Hub>, path: PathBuf, stop: CancellationToken) {
+    let (mut rest, mut failing) = (SETTLE, false);
+    while !stop.is_cancelled() {
+        let due = async {
+            let _ = tokio::time::timeout(REFRESH, hub.unsaved.notified()).await;
+            tokio::time::sleep(rest).await;
+        };
+        stop.run_until_cancelled(due).await;
+
+        let (started, saved, path) = (Instant::now(), Saved::of(&hub), path.clone());
+        let written = tokio::task::spawn_blocking(move || saved.write(&path)).await.unwrap_or_else(|e| Err(e.into()));
+        if let (Err(error), false) = (&written, failing) {
+            tracing::warn!(%error, "cannot save the views: a restart with the servers down would serve older ones");
+        }
+        (rest, failing) = ((started.elapsed() * REST_FACTOR).clamp(SETTLE, REFRESH), written.is_err());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use legation_proto::{KvEntry, Row, Server, query};
+
+    use super::*;
+
+    fn sample() -> Saved {
+        let mut answer = Answer::default();
+        answer.position = Position { epoch: 7, index: 41 };
+        let row = Row::from(KvEntry { key: "motd".into(), value: "hello".into(), ..KvEntry::default() });
+        answer.apply(&RowChange { key: "motd".into(), row: row.encode_to_vec().into() }, None).unwrap();
+        let server = Server { name: "one".into(), address: "127.0.0.1:8300".into(), ..Server::default() };
+        let current_at = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
+        Saved {
+            datacenter: Some("dc1".into()),
+            servers: ServerList { servers: vec![server], index: 1 },
+            newest: Position { epoch: 7, index: 42 },
+            views: vec![(Query::new(query::Kind::KvKey("motd".into())), answer, current_at)],
+        }
+    }
+
+    fn assert_is_sample(saved: &Saved) {
+        let sample = sample();
+        assert_eq!(
+            (&saved.datacenter, &saved.servers, saved.newest),
+            (&sample.datacenter, &sample.servers, sample.newest)
+        );
+        let [(query, answer, current_at)] = &saved.views[..] else { panic!("not one view: {saved:?}") };
+        assert_eq!((query, answer.index(), current_at), (&sample.views[0].0, 41, &sample.views[0].2));
+        assert_eq!(answer.first::<KvEntry>().unwrap().value, "hello");
+    }
+
+    #[test]
+    fn a_copy_reads_back_and_a_damaged_one_is_dropped() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(FILE);
+        sample().write(&path).unwrap();
+        assert_is_sample(&Saved::load(&path));
+
+        let bytes = std::fs::read(&path).unwrap();
+        std::fs::write(&path, &bytes[..bytes.len() - 9]).unwrap();
+        assert!(Saved::load(&path).views.is_empty());
+    }
+
+    #[test]
+    fn version_1_still_opens() {
+        assert_is_sample(&Saved::read(&Path::new("fixtures/v1").join(FILE)).unwrap());
+    }
+}

@@ -1,0 +1,180 @@
+use legation_proto::{All, DownFrame, KvEntry, Progress, Row, RowChange, Welcome, query};
+
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn at(index: u64) -> Position {
+    Position { epoch: 7, index }
+}
+
+fn tree() -> Query {
+    Query::new(query::Kind::KvTree(String::new()))
+}
+
+fn update(id: u64, reset: bool, keys: &[&'static str], position: Option<Position>) -> down_frame::Kind {
+    let row = |&key: &&'static str| RowChange {
+        key: key.into(),
+        row: Row::from(KvEntry { key: key.into(), ..KvEntry::default() }).encode_to_vec().into(),
+    };
+    down_frame::Kind::Update(Update { id, reset, rows: keys.iter().map(row).collect(), position })
+}
+
+fn progress(heartbeat: u64, leader_contact_millis: u64) -> Progress {
+    Progress { heartbeat, position: Some(at(1)), leader_contact_millis, backlog_millis: 0 }
+}
+
+fn reply(id: u64, kind: reply::Kind) -> down_frame::Kind {
+    down_frame::Kind::Reply(Reply { id, kind: Some(kind) })
+}
+
+/// A session on a welcomed stream, with a clock that the test moves.
+struct Rig {
+    session: Session,
+    now: Instant,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let mut rig = Self { session: Session::new(42, Position::default()), now: Instant::now() };
+        rig.reconnect();
+        rig
+    }
+
+    fn reconnect(&mut self) -> Vec<up_frame::Kind> {
+        self.session.connected(self.now);
+        let sent = self.sent();
+        self.receive(down_frame::Kind::Welcome(Welcome { progress: Some(progress(0, 0)), ..Welcome::default() }));
+        sent
+    }
+
+    fn sent(&mut self) -> Vec<up_frame::Kind> {
+        let batch = self.session.poll_transmit(self.now).unwrap_or_default();
+        batch.frames.into_iter().filter_map(|frame| frame.kind).collect()
+    }
+
+    fn receive(&mut self, kind: down_frame::Kind) -> Vec<Event> {
+        self.session.handle(DownBatch { frames: vec![DownFrame { kind: Some(kind) }] }, self.now).unwrap();
+        std::iter::from_fn(|| self.session.poll_event()).collect()
+    }
+
+    fn loaded_view(&mut self) -> u64 {
+        let id = self.session.subscribe(tree(), None);
+        self.sent();
+        self.receive(update(id, true, &["a"], Some(at(5))));
+        id
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        self.session.views().flat_map(|(.., answer)| answer.rows::<KvEntry>()).map(|entry| &*entry.key).collect()
+    }
+}
+
+#[test]
+fn a_snapshot_shows_only_once_it_is_whole() {
+    let mut rig = Rig::new();
+    let id = rig.loaded_view();
+    assert!(rig.receive(update(id, true, &["b"], None)).is_empty());
+    assert_eq!(rig.keys(), ["a"]);
+    rig.receive(update(id, false, &["c"], Some(at(9))));
+    assert_eq!(rig.keys(), ["b", "c"]);
+}
+
+#[test]
+fn a_new_stream_names_what_is_held_and_forgets_half_a_snapshot() {
+    let mut rig = Rig::new();
+    let id = rig.loaded_view();
+    rig.receive(update(id, true, &["b"], None));
+    let subscribe = Subscribe { id, query: Some(tree()), known: Some(at(5)) };
+    assert_eq!(rig.reconnect(), [up_frame::Kind::Hello(at(5)), up_frame::Kind::Subscribe(subscribe)]);
+    rig.receive(update(id, false, &[], Some(at(5))));
+    assert_eq!(rig.keys(), ["a"]);
+}
+
+#[test]
+fn reads_share_only_a_barrier_that_is_not_yet_sent() {
+    let mut rig = Rig::new();
+    let first = rig.session.barrier();
+    assert_eq!(rig.session.barrier(), first);
+    assert_eq!(rig.sent(), [up_frame::Kind::Barrier(first)]);
+
+    let second = rig.session.barrier();
+    assert_ne!(second, first);
+    assert_eq!(rig.sent(), []);
+    rig.receive(reply(first, reply::Kind::BarrierPassed(All {})));
+    assert_eq!(rig.sent(), [up_frame::Kind::Barrier(second)]);
+}
+
+#[test]
+fn a_write_keeps_its_name_on_a_new_stream_and_an_abandoned_one_raises_the_floor() {
+    let request_ids = |frames: Vec<up_frame::Kind>| -> Vec<(u64, u64, u64)> {
+        let named = frames.into_iter().filter_map(|frame| match frame {
+            up_frame::Kind::Call(Call { kind: Some(call::Kind::Write(write)), .. }) => write.request,
+            _ => None,
+        });
+        named.map(|request| (request.boot, request.sequence, request.floor)).collect()
+    };
+    let mut rig = Rig::new();
+    let (first, second) = (rig.session.write(Change::default()), rig.session.write(Change::default()));
+    assert_eq!(request_ids(rig.sent()), [(42, first, first), (42, second, first)]);
+    rig.session.cancel(first);
+    assert_eq!(request_ids(rig.reconnect()), [(42, second, second)]);
+}
+
+#[test]
+fn age_counts_the_servers_lag_and_the_time_on_the_way() {
+    let mut rig = Rig::new();
+    let id = rig.loaded_view();
+    rig.now += 10 * SECOND;
+    assert_eq!(rig.sent(), [up_frame::Kind::Heartbeat(1)]);
+    rig.now += 3 * SECOND;
+    rig.receive(down_frame::Kind::Progress(progress(1, 1000)));
+    assert_eq!(rig.session.age(id, rig.now), Some(4 * SECOND));
+}
+
+#[test]
+fn a_view_goes_on_ageing_until_a_new_stream_confirms_it() {
+    let mut rig = Rig::new();
+    let id = rig.loaded_view();
+    rig.session.disconnected();
+    rig.now += 60 * SECOND;
+    rig.reconnect();
+    assert_eq!(rig.session.age(id, rig.now), Some(60 * SECOND));
+    rig.receive(update(id, false, &[], Some(at(5))));
+    assert_eq!(rig.session.age(id, rig.now), Some(Duration::ZERO));
+}
+
+#[test]
+fn a_stall_is_noticed_sooner_while_a_caller_waits() {
+    for (waiting, noticed_after_millis) in [(true, 700), (false, 4000)] {
+        let mut rig = Rig::new();
+        let start = rig.now;
+        if waiting {
+            rig.session.barrier();
+        }
+        while rig.session.trouble(rig.now).is_none() {
+            rig.now += SECOND / 10;
+            rig.sent();
+        }
+        assert_eq!(rig.session.trouble(rig.now), Some(Trouble::Silent));
+        assert_eq!((rig.now - start).as_millis(), noticed_after_millis);
+    }
+}
+
+#[test]
+fn a_server_that_has_lost_its_leader_is_trouble() {
+    let mut rig = Rig::new();
+    rig.receive(down_frame::Kind::Progress(progress(1, 5000)));
+    assert_eq!(rig.session.trouble(rig.now), Some(Trouble::Leaderless));
+}
+
+#[test]
+fn a_refused_view_is_asked_for_again() {
+    let mut rig = Rig::new();
+    let id = rig.session.subscribe(tree(), None);
+    let asked = rig.sent();
+    let events = rig.receive(reply(id, reply::Kind::Refusal(Refusal::invalid("no"))));
+    assert!(matches!(events[..], [Event::View(_, Err(_))]));
+    rig.receive(down_frame::Kind::Progress(progress(1, 0)));
+    assert_eq!(rig.sent(), asked);
+}

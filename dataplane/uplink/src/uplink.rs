@@ -1,0 +1,234 @@
+//! The handle that the rest of the dataplane uses, and its life.
+
+use std::{
+    fmt, io,
+    net::SocketAddr,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use legation_host::{Condition, ReadError, Readiness};
+use legation_link::{Channel, EnrolError, JoinToken, ServerName};
+use legation_proto::{Query, Refusal, ServerList};
+use moka::sync::Cache;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::{
+    Session, View,
+    driver::Driver,
+    hub::Hub,
+    identity::Identity,
+    saved::{self, Saved},
+    view::Lease,
+};
+
+/// How long a request waits for the servers: long enough for an election, or a move to another server.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(7);
+/// How long a view that no one holds is kept, and so what can still be answered when the servers go down.
+const LINGER: Duration = Duration::from_secs(3600);
+/// How many such views are kept. The cache admits by frequency, so a flood of new names displaces no busy view.
+const LINGERING_VIEWS: u64 = 4096;
+/// A linearizable read that is repeated within this time gets a view.
+const REPEAT_WINDOW: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How to reach the servers, and as whom.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// This node's name.
+    pub node: String,
+    /// Where to start. The servers themselves then say where the others are.
+    pub servers: Vec<ServerName>,
+    /// Absent for a development server.
+    pub join_token: Option<JoinToken>,
+    /// Where to keep the node's identity and the views. Without one, nothing is kept.
+    pub data_dir: Option<PathBuf>,
+    /// If given, the servers must be of this datacenter.
+    pub datacenter: Option<String>,
+}
+
+/// What is known of the cluster and the link.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    /// Unknown until a server has been reached, in this run or an earlier one.
+    pub datacenter: Option<String>,
+    /// The servers and their leader, as last heard.
+    pub servers: ServerList,
+    /// The server that holds the feed.
+    pub server: Option<SocketAddr>,
+    /// Whether the feed has been current with a leader in the last few seconds.
+    pub in_touch: bool,
+}
+
+impl Status {
+    /// Whether there is a leader, as far as this dataplane can tell now.
+    pub fn known_leader(&self) -> bool {
+        self.in_touch && self.server.is_some() && self.servers.servers.iter().any(|server| server.leader)
+    }
+}
+
+/// Why the data directory cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The node's identity cannot be read.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// A new identity cannot be saved.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+/// A fault in the configuration that only a server could reveal.
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    /// The node cannot enrol.
+    #[error(transparent)]
+    Enrol(#[from] EnrolError),
+    /// The servers are of another datacenter.
+    #[error(
+        "this dataplane is set to datacenter {ours:?}, but its servers are in {theirs:?}: correct or remove the setting"
+    )]
+    OtherDatacenter {
+        /// The one that is configured.
+        ours: String,
+        /// The servers'.
+        theirs: String,
+    },
+}
+
+/// A dataplane's one link to its servers. Clones share it.
+#[derive(Clone)]
+pub struct Uplink(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) identity: Identity,
+    pub(crate) seeds: Vec<ServerName>,
+    pub(crate) datacenter: Option<String>,
+    pub(crate) linked: Condition,
+    pub(crate) lingering: Cache<Query, Arc<Lease>>,
+    pub(crate) fetched: Cache<Query, ()>,
+    pub(crate) channel: watch::Sender<Option<Channel>>,
+    /// The views from disk, which cannot be had again until a server is reached.
+    restored: Mutex<Vec<View>>,
+    views_file: Option<PathBuf>,
+}
+
+impl Uplink {
+    /// Loads what the data directory holds. No server is contacted before [`Self::run`].
+    ///
+    /// The dataplane is not ready until it has reached a server. Once it has, even in an earlier run, losing them does
+    /// not make it unready: it goes on serving.
+    pub fn open(config: Config, readiness: &Readiness) -> Result<Self, OpenError> {
+        let identity = Identity::open(&config.node, config.join_token, config.data_dir.as_deref())?;
+        let views_file = config.data_dir.map(|folder| folder.join(saved::FILE));
+        // Without a certificate for this cluster, the views may be another's.
+        let saved = views_file.as_deref().filter(|_| identity.is_enrolled()).map(Saved::load).unwrap_or_default();
+
+        let linked = readiness.condition("link", "looking for a server");
+        if saved.datacenter.is_some() {
+            linked.met();
+        }
+        let status = Status { datacenter: saved.datacenter, servers: saved.servers, ..Status::default() };
+        let hub = Arc::new(Hub::new(Session::new(rand::random(), saved.newest), status));
+        let lingering = Cache::builder().max_capacity(LINGERING_VIEWS).time_to_idle(LINGER).build();
+        let restored = saved.views.into_iter().filter_map(|(query, answer, current_at)| {
+            let current_at = Instant::now().checked_sub(current_at.elapsed().unwrap_or_default())?;
+            let view = hub.view(query.clone(), Some((answer, current_at)));
+            lingering.insert(query, view.lease.clone());
+            Some(view)
+        });
+        Ok(Self(Arc::new(Shared {
+            restored: Mutex::new(restored.collect()),
+            hub,
+            identity,
+            seeds: config.servers,
+            datacenter: config.datacenter,
+            linked,
+            lingering,
+            fetched: Cache::builder().max_capacity(LINGERING_VIEWS).time_to_live(REPEAT_WINDOW).build(),
+            channel: watch::Sender::new(None),
+            views_file,
+        })))
+    }
+
+    /// Keeps a link to some server, and the views saved, until stopped.
+    pub async fn run(&self, stop: CancellationToken) -> Result<(), LinkError> {
+        let stop = stop.child_token();
+        let link = async {
+            let _stop_saving = stop.drop_guard_ref();
+            tokio::select! {
+                error = Driver::new(&self.0).run() => Err(error),
+                () = self.sweep_forever() => Ok(()),
+                () = stop.cancelled() => Ok(()),
+            }
+        };
+        let saving = async {
+            if let Some(path) = self.0.views_file.clone() {
+                saved::keep_saved(self.0.hub.clone(), path, stop.clone()).await;
+            }
+        };
+        let (result, ()) = tokio::join!(link, saving);
+        self.0.set_channel(None);
+        result
+    }
+
+    /// The node's id, which follows from its key.
+    pub fn node_id(&self) -> Uuid {
+        self.0.identity.node_id()
+    }
+
+    /// What is known of the cluster and the link now.
+    pub fn status(&self) -> Status {
+        self.0.hub.status.borrow().clone()
+    }
+
+    /// The status as it changes. Borrowing from this is cheaper than [`Self::status`].
+    pub fn watch_status(&self) -> watch::Receiver<Status> {
+        self.0.hub.status.subscribe()
+    }
+
+    /// Gives up on work that needs the servers once its deadline has passed, saying why.
+    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+        tokio::time::timeout(REQUEST_DEADLINE, work).await.unwrap_or_else(|_| {
+            Err(Refusal::unavailable(match self.0.hub.status.borrow().server {
+                Some(server) => {
+                    format!("no answer from {server} in {REQUEST_DEADLINE:?}: the cluster may have no leader")
+                }
+                None => format!("no server could be reached in {REQUEST_DEADLINE:?}, so there is no known leader"),
+            }))
+        })
+    }
+
+    /// The cache drops idle views only when it is used or told to.
+    async fn sweep_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            self.0.lingering.run_pending_tasks();
+            if self.0.hub.status.borrow().in_touch {
+                self.0.restored.lock().clear();
+            }
+        }
+    }
+}
+
+impl Shared {
+    pub(crate) fn set_channel(&self, channel: Option<Channel>) {
+        self.hub.update_status(|status| status.server = channel.as_ref().map(Channel::address));
+        self.channel.send_replace(channel);
+    }
+}
+
+impl fmt::Debug for Uplink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Uplink").field(&self.status()).finish()
+    }
+}
+
+pub(crate) fn unexpected_reply() -> Refusal {
+    Refusal::unavailable("the server gave the wrong kind of reply")
+}
