@@ -1,0 +1,90 @@
+//! Servers, and the dataplanes that join them.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::{Launch, Node, Site, binary, port};
+
+/// A cluster with ACLs off. Its servers are `server1`, `server2` and so on, and its secrets are in `secrets/`.
+pub struct Cluster {
+    /// The folder and subnet that everything runs in.
+    pub site: Site,
+    /// The servers that it started with.
+    pub servers: Vec<Node>,
+    dataplanes: AtomicUsize,
+}
+
+impl Cluster {
+    /// Starts `servers` servers, and waits until all are ready.
+    #[track_caller]
+    pub fn start(servers: usize) -> Self {
+        Self::start_with(servers, |launch| launch)
+    }
+
+    /// The same, with a change to each server's command line.
+    #[track_caller]
+    pub fn start_with(servers: usize, mut adjust: impl FnMut(Launch) -> Launch) -> Self {
+        let mut cluster = Self { site: Site::claim(), servers: Vec::new(), dataplanes: AtomicUsize::new(0) };
+        Launch::new(&cluster.site, "init", binary("server")).args(["init", "--out", "secrets"]).run().ok();
+        let launches: Vec<_> = (1..=servers).map(|n| cluster.server(&format!("server{n}"))).collect();
+        for launch in &launches {
+            let others = launches.iter().filter(|other| other.ip() != launch.ip());
+            let launch = launch.clone().set("--bootstrap-expect", servers.to_string());
+            let launch = others.fold(launch, |launch, other| launch.flag("--join", address(other, port::LINK)));
+            cluster.servers.push(adjust(launch).spawn());
+        }
+        for server in &cluster.servers {
+            server.wait_ready();
+        }
+        cluster
+    }
+
+    /// The command line of one more server, which joins the first ones.
+    pub fn server(&self, name: &str) -> Launch {
+        let launch = Launch::new(&self.site, name, binary("server"));
+        let (listen, admin) = (address(&launch, port::LINK), SocketAddr::new(launch.ip(), port::ADMIN));
+        let launch = launch
+            .args(["run", "--node", name, "--data-dir", name, "--listen", &listen, "--admin", &admin.to_string()])
+            .args(["--cluster-key-file", "secrets/cluster.key", "--acl", "off"])
+            .flag("--bootstrap-expect", self.servers.len().max(1).to_string())
+            .serving_http_at(admin);
+        self.with_servers(launch, "--join")
+    }
+
+    /// The command line of one more dataplane: `node1`, `node2` and so on.
+    pub fn dataplane(&self) -> Launch {
+        self.dataplane_named(&format!("node{}", self.dataplanes.fetch_add(1, Ordering::Relaxed) + 1))
+    }
+
+    /// The command line of a dataplane with this node name.
+    pub fn dataplane_named(&self, name: &str) -> Launch {
+        let launch = Launch::new(&self.site, name, binary("dataplane"));
+        let [http, dns, xds] = [port::HTTP, port::DNS, port::XDS].map(|port| address(&launch, port));
+        let ip = launch.ip().to_string();
+        let launch = launch.args(["run", "--node", name, "--data-dir", name, "--advertise", &ip]).args([
+            "--join-token-file",
+            "secrets/join.token",
+            "--http",
+            &http,
+            "--dns",
+            &dns,
+            "--xds",
+            &xds,
+        ]);
+        self.with_servers(launch, "--server")
+    }
+
+    /// The server that `dataplane` takes for the leader, if it is one of [`Self::servers`] and is running.
+    pub fn leader(&self, dataplane: &Node) -> Option<&Node> {
+        let leader = dataplane.http().try_json("/v1/status/leader")?;
+        self.servers.iter().find(|server| leader == server.at(port::LINK).to_string() && server.is_running())
+    }
+
+    fn with_servers(&self, launch: Launch, flag: &str) -> Launch {
+        self.servers.iter().fold(launch, |launch, server| launch.flag(flag, server.at(port::LINK).to_string()))
+    }
+}
+
+fn address(launch: &Launch, port: u16) -> String {
+    SocketAddr::new(launch.ip(), port).to_string()
+}

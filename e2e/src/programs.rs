@@ -1,0 +1,30 @@
+//! Finds the programs that tests run.
+
+use std::env;
+use std::path::PathBuf;
+
+/// The `server` or `dataplane` binary: in `LEGATION_BIN`, or else built beside the running test.
+pub fn binary(name: &str) -> PathBuf {
+    let folder = env::var_os("LEGATION_BIN").map(PathBuf::from).unwrap_or_else(|| {
+        let test = env::current_exe().expect("the test knows its path");
+        test.ancestors().nth(2).expect("tests are built in target/<profile>/deps").into()
+    });
+    let path = folder.join(name);
+    assert!(path.is_file(), "{} is missing: run the tests with e2e/run, which builds it", path.display());
+    path
+}
+
+/// Envoy, from `ENVOY_BIN`.
+pub fn envoy() -> PathBuf {
+    peer("ENVOY_BIN", "e2e/run")
+}
+
+/// Consul, from `CONSUL_BIN`.
+pub fn consul() -> PathBuf {
+    peer("CONSUL_BIN", "e2e/run --all")
+}
+
+fn peer(variable: &str, installer: &str) -> PathBuf {
+    let path = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_file());
+    path.unwrap_or_else(|| panic!("{variable} names no program: set it, or run {installer}, which installs one"))
+}
