@@ -21,9 +21,9 @@ mod load;
 mod syntax;
 mod value;
 
-pub use decode::{Decode, Decoded, Fields, Input, Key, Located, decode, decode_all, decode_with};
+pub use decode::{Decode, Decoded, Fields, Input, Key, Located, decode, decode_all, decode_all_with, decode_with};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use fault::{Fault, Faults, MAX_FAULTS, Position};
-pub use load::load;
+pub use load::{load, load_readable};
 pub use syntax::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse, parse_json};
 pub use value::{Entry, Kind, Value};

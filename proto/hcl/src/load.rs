@@ -11,6 +11,12 @@ use crate::{Fault, Faults, MAX_BYTES, Position, Value, parse};
 ///
 /// Symlinks are followed. Dotfiles and subfolders are skipped, and a file that is reached twice is read once.
 pub fn load(files: &[PathBuf], dirs: &[PathBuf]) -> Result<Vec<Value>, Faults> {
+    let (values, faults) = load_readable(files, dirs);
+    faults.or(values)
+}
+
+/// Like [`load`], but gives the files that could be parsed beside the faults of those that could not.
+pub fn load_readable(files: &[PathBuf], dirs: &[PathBuf]) -> (Vec<Value>, Faults) {
     let mut faults = Faults::default();
     let mut paths = files.to_vec();
     for dir in dirs {
@@ -23,7 +29,7 @@ pub fn load(files: &[PathBuf], dirs: &[PathBuf]) -> Result<Vec<Value>, Faults> {
     let mut seen = BTreeSet::new();
     paths.retain(|path| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
     let values = paths.iter().filter_map(|path| read(path).map_err(|found| faults.append(found)).ok()).collect();
-    faults.or(values)
+    (values, faults)
 }
 
 fn config_files(dir: &Path) -> io::Result<Vec<PathBuf>> {

@@ -1,14 +1,16 @@
-//! What both binaries need from their machine: durable files, logs and signals.
+//! What both binaries need from their machine: settings, durable files, logs and signals.
 
 mod data_dir;
 mod format;
 pub mod linux;
 mod logging;
 mod readiness;
+mod settings;
 mod signals;
 
 pub use data_dir::{DataDir, DataDirError};
 pub use format::{Format, ReadError, Stored, write_private};
 pub use logging::{LogLevel, init_logging};
 pub use readiness::{Condition, Readiness};
+pub use settings::{CommonFlags, Configured, Setting, Settings, SettingsError};
 pub use signals::StopSignals;

@@ -83,6 +83,15 @@ impl<'a> Input<'a> {
         self.scalar("a string", |kind| if let Kind::String(text) = kind { Some(text.as_str()) } else { None })
     }
 
+    /// Reads a string, a whole number, `true` or `false` as it would be typed on a command line.
+    pub fn literal(&self) -> Option<String> {
+        self.scalar("a single value", |kind| match kind {
+            Kind::String(text) => Some(text.clone()),
+            Kind::Bool(flag) => Some(flag.to_string()),
+            number => whole_number(number).map(|number| number.to_string()),
+        })
+    }
+
     /// Reads a string and parses it. The message is the parser's own, so a secret is not shown unless it shows it.
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
         self.accept(self.text()?.parse())
@@ -135,6 +144,11 @@ impl<'a> Input<'a> {
             .filter_map(|block| if let Kind::Object(entries) = &block.kind { Some(entries) } else { None });
         let found: Vec<_> = blocks.flatten().filter(|entry| same_key(&entry.key, key)).collect();
         self.child(found.first().map_or(key, |entry| &entry.key), found.iter().map(|entry| &entry.value).collect())
+    }
+
+    /// A place outside the files, such as a flag, whose faults belong in the same report.
+    pub fn outside(&self, source: &str) -> Input<'a> {
+        Self { values: Vec::new(), position: Position::whole(source), path: String::new(), report: self.report }
     }
 
     /// Where this was first written.

@@ -54,6 +54,11 @@ pub fn decode_all<T: Decode>(values: &[Value]) -> Result<Decoded<T>, Faults> {
     run(values, T::decode)
 }
 
+/// Decodes any number of files as one, with a function.
+pub fn decode_all_with<T>(values: &[Value], decoder: impl FnOnce(&Input) -> Option<T>) -> Result<Decoded<T>, Faults> {
+    run(values, decoder)
+}
+
 #[derive(Default)]
 struct Report {
     faults: RefCell<Faults>,

@@ -1,0 +1,115 @@
+//! One setting, as text, on its way to a type.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+    str::FromStr,
+};
+
+use legation_hcl::Input;
+
+/// More than any secret holds, so that a path such as `/dev/zero` is a quick error.
+const SECRET_BYTES: u64 = 64 * 1024;
+
+/// What was given for one setting. A method that meets a fault records it, and carries on as if nothing was given.
+pub struct Setting<'a> {
+    pub(super) flag: Input<'a>,
+    pub(super) variable: String,
+    pub(super) key: Option<&'static str>,
+    pub(super) chosen: Vec<Given<'a>>,
+    /// What the files say under a flag or variable. It is checked too, or it would fail on the day that the flag goes.
+    pub(super) overridden: Vec<Given<'a>>,
+    /// A fault that is already recorded may hide a value.
+    pub(super) may_be_unread: bool,
+}
+
+pub(super) struct Given<'a> {
+    pub(super) text: String,
+    pub(super) place: Input<'a>,
+}
+
+impl<'a> Setting<'a> {
+    /// Whether any source has it.
+    pub fn is_given(&self) -> bool {
+        !self.chosen.is_empty()
+    }
+
+    /// Makes its absence a fault.
+    pub fn required(self) -> Self {
+        self.required_because("")
+    }
+
+    /// Makes its absence a fault, with a hint such as what the value is or where to get it.
+    pub fn required_because(self, hint: &str) -> Self {
+        if !self.is_given() && !self.may_be_unread {
+            let key = self.key.map(|key| format!(", or `{key}` in a config file")).unwrap_or_default();
+            let separator = if hint.is_empty() { "" } else { ": " };
+            self.flag.fault(format!("required (or {}{key}){separator}{hint}", self.variable));
+        }
+        self
+    }
+
+    /// Makes its presence a fault.
+    pub fn refuse(&self, reason: &str) {
+        if self.is_given() {
+            self.place().fault(reason);
+        }
+    }
+
+    /// Where it was given, or else its flag: the place for a fault or warning that involves other settings.
+    pub fn place(&self) -> &Input<'a> {
+        self.chosen.first().map_or(&self.flag, |given| &given.place)
+    }
+
+    /// Its value, if it has one.
+    pub fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
+        self.parse_with(str::parse)
+    }
+
+    /// Its value, if it has one, read by a function.
+    pub fn parse_with<T, E: Display>(&self, parse: impl Fn(&str) -> Result<T, E>) -> Option<T> {
+        self.parse_all_with(parse).pop()
+    }
+
+    /// The values of a list.
+    pub fn parse_all<T: FromStr<Err: Display>>(&self) -> Vec<T> {
+        self.parse_all_with(str::parse)
+    }
+
+    /// The values of a list, each read by a function.
+    pub fn parse_all_with<T, E: Display>(&self, parse: impl Fn(&str) -> Result<T, E>) -> Vec<T> {
+        let read = |given: &Given| given.place.accept(parse(&given.text));
+        self.overridden.iter().for_each(|given| drop(read(given)));
+        self.chosen.iter().filter_map(read).collect()
+    }
+
+    /// Whether a switch is on.
+    pub fn is_on(&self) -> bool {
+        let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            _ => Err(format!("{text:?} is neither true nor false")),
+        };
+        self.parse_with(parse).unwrap_or(false)
+    }
+
+    /// Its value as a path, which may not be empty.
+    pub fn path(&self) -> Option<PathBuf> {
+        self.parse_with(|text| if text.is_empty() { Err("the path is empty") } else { Ok(text.into()) })
+    }
+
+    /// Reads the file that it names, and parses the contents.
+    pub fn secret<T, E: Display>(&self, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
+        let Given { text: path, place } = self.chosen.last()?;
+        let text = place.accept(read_secret(path).map_err(|error| format!("cannot read {path}: {error}")))?;
+        place.accept(parse(&text).map_err(|error| format!("{path}: {error}")))
+    }
+}
+
+fn read_secret(path: &str) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(SECRET_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
