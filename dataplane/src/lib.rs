@@ -1,1 +1,3 @@
 //! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.
+
+pub mod mesh;

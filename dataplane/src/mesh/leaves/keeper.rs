@@ -1,0 +1,112 @@
+//! The task that keeps one service's leaf fresh.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use legation_proto::{All, CaRoots, LeafRequest, Query, Refusal, query};
+use legation_uplink::{Uplink, View};
+use rcgen::{CertificateParams, KeyPair};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::{Leaf, Outcome, Shared};
+use crate::mesh::backoff::Backoff;
+
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+/// Timers stand still while the host is suspended and certificates do not, so the clock is read this often.
+const MAX_SLEEP: Duration = Duration::from_secs(60);
+
+pub(super) struct Keeper {
+    shared: Weak<Shared>,
+    uplink: Uplink,
+    roots: View,
+    service: String,
+    leaf: Option<Arc<Leaf>>,
+    outcome: watch::Sender<Outcome>,
+}
+
+impl Keeper {
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        service: String,
+        leaf: Option<Arc<Leaf>>,
+        outcome: watch::Sender<Outcome>,
+    ) -> Self {
+        let roots = shared.uplink.view(Query::new(query::Kind::CaRoots(All {})));
+        Self { shared: Arc::downgrade(shared), uplink: shared.uplink.clone(), roots, service, leaf, outcome }
+    }
+
+    /// Runs until its slot is dropped.
+    pub(super) async fn run(mut self) {
+        loop {
+            self.wait_until_due().await;
+            let leaf = self.obtain().await;
+            let Some(shared) = self.shared.upgrade() else { return };
+            let leaf = shared.record(leaf).await;
+            info!(service = self.service, serial = leaf.certificate.serial_number, "got a leaf certificate");
+            self.leaf = Some(leaf.clone());
+            self.outcome.send_replace(Some(Ok(leaf)));
+            self.leave_if_unwanted();
+        }
+    }
+
+    async fn wait_until_due(&mut self) {
+        let Some(leaf) = &self.leaf else { return };
+        let (jitter, mut root_changed) = (rand::random(), None);
+        loop {
+            let now = SystemTime::now();
+            let is_other = |roots: &CaRoots| roots.active_root_id != leaf.certificate.root_id;
+            let superseded = self.roots.current().is_some_and(|answer| answer.first().is_some_and(is_other));
+            root_changed = superseded.then(|| root_changed.unwrap_or(now));
+            let Ok(wait) = leaf.renewal_time(jitter, root_changed).duration_since(now) else { return };
+            tokio::select! {
+                () = sleep(wait.min(MAX_SLEEP)) => {}
+                () = self.roots.changed() => {}
+            }
+        }
+    }
+
+    /// Asks until it gets one. Watchers hear of a failure only if it leaves them without a valid leaf.
+    async fn obtain(&self) -> Leaf {
+        let (mut retries, mut logged) = (RETRIES, None);
+        loop {
+            let refusal = match self.request().await {
+                Ok(leaf) => return leaf,
+                Err(refusal) => refusal,
+            };
+            let stranded = self.leaf.as_ref().is_none_or(|leaf| leaf.has_expired(SystemTime::now()));
+            if logged.replace(stranded) != Some(stranded) {
+                warn!(service = self.service, has_valid_leaf = !stranded, "cannot get a leaf certificate: {refusal}");
+            }
+            if stranded {
+                self.outcome.send_replace(Some(Err(refusal)));
+            }
+            sleep(retries.next_delay()).await;
+            self.leave_if_unwanted();
+            self.outcome.send_if_modified(|outcome| outcome.take_if(|result| result.is_err()).is_some());
+        }
+    }
+
+    async fn request(&self) -> Result<Leaf, Refusal> {
+        let failed = |error| Refusal::unavailable(format!("cannot make a key: {error}"));
+        let key = KeyPair::generate().map_err(failed)?;
+        let csr = CertificateParams::default().serialize_request(&key).map_err(failed)?.der().to_vec().into();
+        let certificate =
+            self.uplink.sign_leaf(LeafRequest { tenancy: None, service: self.service.clone(), csr }).await?;
+        let received = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Leaf {
+            service: self.service.clone(),
+            certificate,
+            private_key_pem: key.serialize_pem(),
+            index: 0,
+            received_unix_millis: received.as_millis() as u64,
+        })
+    }
+
+    fn leave_if_unwanted(&self) {
+        if let Some(shared) = self.shared.upgrade() {
+            shared.forget_if_unwanted(&self.service);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! A certificate with its key, and when to replace it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use legation_proto::LeafCertificate;
+
+/// The least time between two certificates, whatever their lifetime and whatever the roots say.
+const MIN_AGE: Duration = Duration::from_secs(1);
+/// After a change of root, dataplanes spread their requests over this long.
+const ROTATION_SPREAD: Duration = Duration::from_secs(3);
+
+/// A service's certificate and its private key.
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Leaf {
+    /// The service that it names.
+    #[prost(string, tag = "1")]
+    pub service: String,
+    /// What the servers issued.
+    #[prost(message, required, tag = "2")]
+    pub certificate: LeafCertificate,
+    /// The key, as PKCS #8.
+    #[prost(string, tag = "3")]
+    pub private_key_pem: String,
+    /// For blocking queries: it is above that of every earlier leaf of this dataplane.
+    #[prost(uint64, tag = "4")]
+    pub index: u64,
+    /// When it arrived, by this host's clock.
+    #[prost(uint64, tag = "5")]
+    pub(super) received_unix_millis: u64,
+}
+
+impl Leaf {
+    pub(super) fn has_expired(&self, now: SystemTime) -> bool {
+        now.duration_since(UNIX_EPOCH).unwrap_or_default() >= seconds(self.certificate.not_after_unix)
+    }
+
+    /// When to ask for the next one, given a random `jitter` from 0 to 1, and when another root was seen to be active.
+    ///
+    /// That is 45% to 55% through its life. The life counts from its arrival, which neither the backdating of
+    /// certificates nor a difference between clocks can shift.
+    pub(super) fn renewal_time(&self, jitter: f64, root_changed: Option<SystemTime>) -> SystemTime {
+        let received = UNIX_EPOCH + Duration::from_millis(self.received_unix_millis);
+        let life = seconds(self.certificate.not_after_unix - self.certificate.issued_unix);
+        let by_age = received + life.mul_f64(0.45 + jitter / 10.0);
+        let by_root = root_changed.map_or(by_age, |changed| changed + ROTATION_SPREAD.mul_f64(jitter));
+        by_age.min(by_root).max(received + MIN_AGE)
+    }
+}
+
+fn seconds(count: i64) -> Duration {
+    Duration::from_secs(count.try_into().unwrap_or_default())
+}
+
+impl fmt::Debug for Leaf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { service, certificate: LeafCertificate { serial_number, .. }, .. } = self;
+        f.debug_struct("Leaf").field("service", service).field("serial_number", serial_number).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Backdated by a minute, and received by a host whose clock is 500 s behind the server's.
+    fn leaf(life: i64) -> Leaf {
+        let certificate = LeafCertificate {
+            not_before_unix: 1440,
+            issued_unix: 1500,
+            not_after_unix: 1500 + life,
+            ..Default::default()
+        };
+        Leaf { certificate, private_key_pem: "very secret".into(), received_unix_millis: 1_000_000, ..Leaf::default() }
+    }
+
+    fn at(seconds: f64) -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs_f64(seconds)
+    }
+
+    #[test]
+    fn a_leaf_is_renewed_about_halfway_through_its_life() {
+        assert_eq!([0.0, 1.0].map(|jitter| leaf(10).renewal_time(jitter, None)), [at(1004.5), at(1005.5)]);
+        assert_eq!(leaf(259_200).renewal_time(0.5, None), at(130_600.0));
+    }
+
+    #[test]
+    fn a_change_of_root_brings_renewal_forward_and_never_puts_it_off() {
+        assert_eq!(leaf(3600).renewal_time(0.5, Some(at(1100.0))), at(1101.5));
+        assert_eq!(leaf(10).renewal_time(0.5, Some(at(1100.0))), at(1005.0));
+    }
+
+    #[test]
+    fn nothing_makes_renewal_spin() {
+        assert_eq!(leaf(-5).renewal_time(0.0, None), at(1001.0));
+        assert_eq!(leaf(3600).renewal_time(0.0, Some(at(1000.0))), at(1001.0));
+    }
+
+    #[test]
+    fn a_leaf_expires_when_its_certificate_does() {
+        assert_eq!([1509.9, 1510.0].map(|now| leaf(10).has_expired(at(now))), [false, true]);
+    }
+
+    #[test]
+    fn the_key_is_never_printed() {
+        assert!(!format!("{:?}", leaf(10)).contains("very secret"));
+    }
+}

@@ -1,0 +1,189 @@
+//! Leaf certificates: one for each service, shared by its Envoys and by HTTP callers, and renewed unasked.
+//!
+//! A key is made here for each certificate, and only its public half goes to the servers.
+
+mod keeper;
+mod leaf;
+mod saved;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use legation_proto::{Problems, Refusal, RefusalCode};
+use legation_uplink::Uplink;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::keeper::Keeper;
+pub use self::leaf::Leaf;
+use self::saved::Saved;
+
+/// How many services may have a leaf at once. Beyond that, the one that has been unused longest makes room.
+const MAX_LEAVES: usize = 1024;
+/// A leaf that nobody has held or asked for in this long is not renewed.
+const MAX_IDLE: Duration = Duration::from_hours(72);
+
+/// `None` while there is no leaf and a request for one is under way.
+type Outcome = Option<Result<Arc<Leaf>, Refusal>>;
+
+/// The dataplane's leaf certificates. Clones share them, and renewal stops when the last is dropped.
+#[derive(Clone, Debug)]
+pub struct Leaves(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    uplink: Uplink,
+    state: Mutex<State>,
+    /// Locked for the whole of a save, so that saves land in order.
+    file: Option<Mutex<PathBuf>>,
+}
+
+#[derive(Debug)]
+struct State {
+    /// By the name as it was asked for, since peers may compare the name in a certificate letter by letter.
+    slots: HashMap<String, Slot>,
+    last_index: u64,
+}
+
+#[derive(Debug)]
+struct Slot {
+    /// What goes on disk, which is a step ahead of what watchers see.
+    newest: Option<Arc<Leaf>>,
+    outcome: watch::Sender<Outcome>,
+    last_used: Instant,
+    _keeper: AbortOnDropHandle<()>,
+}
+
+/// One service's leaf, through all its renewals.
+#[derive(Clone, Debug)]
+pub struct LeafWatch(watch::Receiver<Outcome>);
+
+impl Leaves {
+    /// Starts from the unexpired leaves in `data_dir`, and keeps new ones there. Call it inside a runtime.
+    pub fn open(uplink: Uplink, data_dir: Option<&Path>) -> Self {
+        let file = data_dir.map(|folder| folder.join(saved::FILE));
+        let Saved { last_index, leaves } = file.as_deref().map(Saved::load).unwrap_or_default();
+        let state = Mutex::new(State { slots: HashMap::new(), last_index });
+        let shared = Arc::new(Shared { uplink, state, file: file.map(Mutex::new) });
+        for leaf in leaves.into_iter().filter(|leaf| !leaf.has_expired(SystemTime::now())) {
+            let service = leaf.service.clone();
+            shared.add_slot(&mut shared.state.lock(), service, Some(Arc::new(leaf)));
+        }
+        Self(shared)
+    }
+
+    /// Follows a service's leaf, asking for one if there is none. The service need not be registered.
+    pub fn watch(&self, service: &str) -> Result<LeafWatch, Refusal> {
+        let mut problems = Problems::default();
+        problems.name("the service's name", service);
+        problems.into_result()?;
+
+        let mut state = self.0.state.lock();
+        if let Some(slot) = state.slots.get_mut(service) {
+            slot.last_used = Instant::now();
+            return Ok(LeafWatch(slot.outcome.subscribe()));
+        }
+        state.make_room()?;
+        Ok(self.0.add_slot(&mut state, service.to_owned(), None))
+    }
+}
+
+impl LeafWatch {
+    /// The leaf, unless there is none yet or it has expired.
+    pub fn current(&self) -> Option<Arc<Leaf>> {
+        unexpired(&self.0.borrow())?.ok()
+    }
+
+    /// Waits for a leaf, or for the failure of a request for one.
+    pub async fn loaded(&self) -> Result<Arc<Leaf>, Refusal> {
+        let mut outcome = self.0.clone();
+        loop {
+            if let Some(result) = unexpired(&outcome.borrow_and_update()) {
+                return result;
+            }
+            outcome.changed().await.map_err(|_| Refusal::unavailable("the dataplane is stopping"))?;
+        }
+    }
+
+    /// Waits for a change since this was made, or since the last call.
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+fn unexpired(outcome: &Outcome) -> Outcome {
+    outcome.clone().filter(|result| !result.as_ref().is_ok_and(|leaf| leaf.has_expired(SystemTime::now())))
+}
+
+impl Shared {
+    fn add_slot(self: &Arc<Self>, state: &mut State, service: String, leaf: Option<Arc<Leaf>>) -> LeafWatch {
+        let (outcome, watch) = watch::channel(leaf.clone().map(Ok));
+        let keeper = Keeper::new(self, service.clone(), leaf.clone(), outcome.clone());
+        let _keeper = AbortOnDropHandle::new(tokio::spawn(keeper.run()));
+        state.slots.insert(service, Slot { newest: leaf, outcome, last_used: Instant::now(), _keeper });
+        LeafWatch(watch)
+    }
+
+    /// Gives a new leaf its index and saves it, so that a restart forgets nothing that a caller has seen.
+    async fn record(self: Arc<Self>, mut leaf: Leaf) -> Arc<Leaf> {
+        let leaf = {
+            let mut state = self.state.lock();
+            // Signing writes nothing, so the store's index alone would not tell two leaves apart.
+            state.last_index = leaf.certificate.index.max(state.last_index + 1);
+            leaf.index = state.last_index;
+            let leaf = Arc::new(leaf);
+            if let Some(slot) = state.slots.get_mut(&leaf.service) {
+                slot.newest = Some(leaf.clone());
+            }
+            leaf
+        };
+        if let Err(error) = tokio::task::spawn_blocking(move || self.save()).await.unwrap_or_else(|e| Err(e.into())) {
+            tracing::warn!(%error, "cannot save a leaf certificate: a restart would need a server for another");
+        }
+        leaf
+    }
+
+    fn save(&self) -> std::io::Result<()> {
+        let Some(path) = self.file.as_ref().map(Mutex::lock) else { return Ok(()) };
+        let saved = {
+            let state = self.state.lock();
+            let leaves = state.slots.values().filter_map(|slot| slot.newest.as_deref().cloned()).collect();
+            Saved { last_index: state.last_index, leaves }
+        };
+        saved.write(&path)
+    }
+
+    /// Forgets a service that nobody watches, if it has no leaf to offer or has long been idle.
+    fn forget_if_unwanted(&self, service: &str) {
+        let mut state = self.state.lock();
+        let Some(slot) = state.slots.get_mut(service) else { return };
+        if slot.is_watched() {
+            slot.last_used = Instant::now();
+        } else if slot.newest.is_none() || slot.last_used.elapsed() > MAX_IDLE {
+            state.slots.remove(service);
+        }
+    }
+}
+
+impl State {
+    fn make_room(&mut self) -> Result<(), Refusal> {
+        if self.slots.len() >= MAX_LEAVES {
+            let idle = self.slots.iter().filter(|(_, slot)| !slot.is_watched());
+            let oldest = idle.min_by_key(|(_, slot)| slot.last_used).map(|(service, _)| service.clone());
+            let full = || Refusal::new(RefusalCode::Busy, format!("{MAX_LEAVES} leaf certificates are in use already"));
+            self.slots.remove(&oldest.ok_or_else(full)?);
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    fn is_watched(&self) -> bool {
+        self.outcome.receiver_count() > 0
+    }
+}
