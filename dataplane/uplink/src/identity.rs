@@ -125,4 +125,13 @@ mod tests {
         std::fs::write(folder.path().join(FILE), "not an identity at all").unwrap();
         assert_ne!(id(), first);
     }
+
+    #[test]
+    fn version_1_still_opens_and_its_certificate_serves_only_its_own_name() {
+        let token = JoinToken::parse(include_str!("../../../proto/link/fixtures/test-only.join.token")).unwrap();
+        let open = |node| Identity::open(node, Some(token.clone()), Some(Path::new("fixtures/v1"))).unwrap();
+        assert_eq!(open("web-1").node_id().to_string(), "95908934-4dfa-8ace-b8ad-0bc4bff589c4");
+        assert!(open("web-1").is_enrolled());
+        assert!(!open("renamed").is_enrolled());
+    }
 }
