@@ -78,13 +78,21 @@ impl Format {
 
     /// The same, for a payload too large to hold in memory.
     pub fn write_with(&self, path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        write_private(path, |file| {
-            let mut out = Summing::new(file);
-            out.write_all(&self.tag)?;
-            out.write_all(&self.version.to_le_bytes())?;
-            fill(&mut out)?;
-            out.inner.write_all(&out.sum.finalize().to_le_bytes())
-        })
+        write_private(path, |file| self.frame(file, fill))
+    }
+
+    /// Replaces the file without waiting for the disk. It outlasts this process, but a loss of power may damage it.
+    pub fn write_unsynced(&self, path: &Path, payload: &[u8]) -> io::Result<()> {
+        replace(path, |draft| write_new(draft, |file| self.frame(file, |out| out.write_all(payload))).map(drop))
+            .map_err(cannot_write(path))
+    }
+
+    fn frame(&self, file: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        let mut out = Summing::new(file);
+        out.write_all(&self.tag)?;
+        out.write_all(&self.version.to_le_bytes())?;
+        fill(&mut out)?;
+        out.inner.write_all(&out.sum.finalize().to_le_bytes())
     }
 
     /// Reads and checks the file, or gives `None` if there is none.
@@ -133,22 +141,30 @@ fn scan(file: &mut BufReader<File>, length: u64) -> io::Result<([u8; 8], u32, bo
 /// Replaces a file with one that only its owner can read. It is on disk when this returns, and a crash leaves
 /// either the old file or the new. Two calls for one path must not overlap.
 pub fn write_private(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    replace(path, |draft| write_new(draft, fill)?.sync_all())
+        .and_then(|()| File::open(folder)?.sync_all())
+        .map_err(cannot_write(path))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_added_extension("tmp");
-    let written = write_new(&draft, fill).and_then(|()| fs::rename(&draft, path));
+    let written = write(&draft).and_then(|()| fs::rename(&draft, path));
     if written.is_err() {
         // On a full disk, the draft holds the room that is left.
         let _ = fs::remove_file(&draft);
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     written
-        .and_then(|()| File::open(folder)?.sync_all())
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
 }
 
-fn write_new(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+}
+
+fn write_new(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<File> {
     let mut file = BufWriter::new(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?);
     fill(&mut file)?;
-    file.into_inner()?.sync_all()
+    Ok(file.into_inner()?)
 }
 
 struct Summing<W> {
