@@ -1,1 +1,27 @@
 //! A node's own services and checks, and the anti-entropy that publishes them.
+//!
+//! Three pure parts do the thinking: the *registry* holds what is registered, the *monitor* holds each check's health,
+//! and the *difference* says what the catalog lacks. [`Local`] drives them with the disk, the clock, probes and the
+//! uplink.
+
+mod definition;
+mod disk;
+mod error;
+mod health;
+pub mod limits;
+mod local;
+mod probe;
+mod registry;
+mod run;
+mod state;
+mod sync;
+
+pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefinition};
+pub use error::{Error, OpenError};
+pub use local::{Config, DEFAULT_SIDECAR_PORTS, Local};
+pub use state::LocalState;
+
+/// Decoders for the parts that definitions share with other requests.
+pub mod decode {
+    pub use crate::definition::{locality, status, tenancy};
+}

@@ -1,0 +1,251 @@
+//! The definition of a check.
+
+use std::time::Duration;
+
+use legation_hcl::{Decode, Fields, Input, format_duration};
+use legation_proto::{Health, LIVENESS_CHECK, Problems};
+
+use super::{ACLS_OFF, HttpTarget, tenancy};
+use crate::limits::DEFINITION_BYTES;
+
+pub(crate) const NODE_MAINTENANCE: &str = "_node_maintenance";
+const SERVICE_MAINTENANCE_PREFIX: &str = "_service_maintenance:";
+
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
+/// Long enough for a service to start before its first failures remove it.
+const MIN_DEREGISTER_AFTER: Duration = Duration::from_secs(60);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A check of the node or of one of its services.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CheckDefinition {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) notes: String,
+    /// Empty for a check of the whole node.
+    pub(crate) service_id: String,
+    pub(crate) initial_status: Health,
+    /// How long it may stay critical before its service is removed.
+    pub(crate) deregister_after: Option<Duration>,
+    pub(crate) kind: CheckKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum CheckKind {
+    Probe(Probe),
+    Ttl(Duration),
+    /// Follows the service of this node that has this id.
+    LocalAlias(String),
+    /// Follows a node in the catalog and, unless `service` is empty, one of its services.
+    RemoteAlias {
+        node: String,
+        service: String,
+    },
+    Maintenance,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Probe {
+    pub(crate) target: Target,
+    pub(crate) interval: Duration,
+    pub(crate) timeout: Duration,
+    pub(crate) thresholds: Thresholds,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    Http(Box<HttpTarget>),
+    /// `host:port`.
+    Tcp(String),
+    /// A TCP port at the node's address, which may change between runs.
+    OwnPort(u32),
+}
+
+/// How many results in a row it takes to change the status. Zero means the same as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Thresholds {
+    pub(crate) passing: u32,
+    pub(crate) warning: u32,
+    pub(crate) critical: u32,
+}
+
+impl CheckKind {
+    /// The word for it in the catalog.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Probe(Probe { target: Target::Http(_), .. }) => "http",
+            Self::Probe(Probe { target: Target::Tcp(_) | Target::OwnPort(_), .. }) => "tcp",
+            Self::Ttl(_) => "ttl",
+            Self::LocalAlias(_) | Self::RemoteAlias { .. } => "alias",
+            Self::Maintenance => "maintenance",
+        }
+    }
+}
+
+/// The id of the check that holds a service in maintenance.
+pub(crate) fn maintenance_id(service_id: &str) -> String {
+    format!("{SERVICE_MAINTENANCE_PREFIX}{service_id}")
+}
+
+impl CheckDefinition {
+    /// Its id, which is its name unless it was given another.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn new(id: String, name: String, service_id: String, kind: CheckKind) -> Self {
+        let (notes, initial_status) = (String::new(), Health::Critical);
+        Self { id, name, notes, service_id, initial_status, deregister_after: None, kind }
+    }
+
+    /// Reads what a check has whether it stands alone or inside a service. The id and name may be left empty.
+    pub(super) fn decode_unnamed(input: &Input) -> Option<Self> {
+        let check = input.fields(|fields| {
+            refuse_other_kinds(fields);
+            tenancy(fields);
+            fields.warn("token", ACLS_OFF);
+            fields.warn("output_max_size", "has no effect: output is cut at 4 KiB");
+            let id = fields.or_default(["id", "check_id"]);
+            let name = fields.with("name", bounded_text).unwrap_or_default();
+            let notes = fields.with("notes", bounded_text).unwrap_or_default();
+            let service_id = fields.or_default("service_id");
+            let initial_status = fields.with("status", status).unwrap_or(Health::Critical);
+            let deregister_after = span(fields, "deregister_critical_service_after", MIN_DEREGISTER_AFTER);
+            let kind = KindKeys::read(fields);
+            (id, name, notes, service_id, initial_status, deregister_after, kind)
+        });
+        let (id, name, notes, service_id, initial_status, deregister_after, kind) = check?;
+        Some(Self { id, name, notes, service_id, initial_status, deregister_after, kind: kind.choose(input)? })
+    }
+
+    /// What is wrong with its id.
+    pub(super) fn problems(&self) -> Vec<String> {
+        let id = self.id.as_str();
+        let reserved = [LIVENESS_CHECK, NODE_MAINTENANCE].iter().any(|kept| kept.eq_ignore_ascii_case(id))
+            || id.starts_with(SERVICE_MAINTENANCE_PREFIX);
+        let mut problems = Problems::default();
+        problems.name("the check's id", id);
+        problems.require(!reserved, || format!("the check id {id:?} is reserved"));
+        problems.into_messages()
+    }
+}
+
+impl Decode for CheckDefinition {
+    fn decode(input: &Input) -> Option<Self> {
+        let mut check = Self::decode_unnamed(input)?;
+        if check.name.is_empty() {
+            return input.fail("a check needs a `name`");
+        }
+        if check.id.is_empty() {
+            check.id = check.name.clone();
+        }
+        if check.service_id.is_empty() && check.deregister_after.is_some() {
+            input.at("deregister_critical_service_after").warn("has no effect on a check with no `service_id`");
+        }
+        let problems = check.problems();
+        problems.iter().for_each(|problem| input.fault(problem));
+        problems.is_empty().then_some(check)
+    }
+}
+
+/// Reads a check's status. The empty string is critical.
+pub fn status(input: &Input) -> Option<Health> {
+    if input.text()?.is_empty() { Some(Health::Critical) } else { input.parse() }
+}
+
+pub(super) fn bounded_text(input: &Input) -> Option<String> {
+    match input.text()? {
+        text if text.len() > DEFINITION_BYTES => input.fail(format!("is over {DEFINITION_BYTES} bytes")),
+        text => Some(text.to_owned()),
+    }
+}
+
+fn refuse_other_kinds(fields: &mut Fields) {
+    fields.refuse(["args", "script_args", "script"], "script checks are not supported");
+    fields.refuse(["docker_container_id", "shell"], "Docker checks are not supported");
+    fields.refuse(["grpc", "grpc_use_tls"], "gRPC checks are not supported");
+    fields.refuse(["h2ping", "h2ping_use_tls"], "H2PING checks are not supported");
+    fields.refuse("udp", "UDP checks are not supported");
+    fields.refuse("os_service", "OS service checks are not supported");
+    fields.refuse("tcp_use_tls", "TCP checks over TLS are not supported");
+}
+
+/// Reads a duration that is absent when zero, and raises it to `floor`.
+fn span(fields: &mut Fields, key: &'static str, floor: Duration) -> Option<Duration> {
+    let input = fields.get(key)?;
+    let span = input.decode().filter(|span: &Duration| !span.is_zero())?;
+    if span < Duration::from_millis(1) {
+        return input.fail("is under 1ms. A bare number is nanoseconds: write a unit, as in \"10s\"");
+    }
+    if span < floor {
+        input.warn(format!("is raised to the minimum of {}", format_duration(floor)));
+    }
+    Some(span.max(floor))
+}
+
+/// The keys that decide a check's kind, before it is known whether they fit together.
+struct KindKeys {
+    http: Option<HttpTarget>,
+    tcp: Option<String>,
+    ttl: Option<Duration>,
+    alias_node: String,
+    alias_service: String,
+    interval: Option<Duration>,
+    timeout: Option<Duration>,
+    thresholds: Thresholds,
+}
+
+impl KindKeys {
+    fn read(fields: &mut Fields) -> Self {
+        let critical = fields.or_default("failures_before_critical");
+        let warning = fields.optional("failures_before_warning").filter(|&count| count > 0).unwrap_or(critical);
+        Self {
+            http: HttpTarget::read(fields),
+            tcp: fields.nonzero("tcp").and_then(|input| host_and_port(&input)),
+            ttl: span(fields, "ttl", Duration::ZERO),
+            alias_node: fields.or_default("alias_node"),
+            alias_service: fields.or_default("alias_service"),
+            interval: span(fields, "interval", MIN_INTERVAL),
+            timeout: span(fields, "timeout", Duration::ZERO),
+            thresholds: Thresholds { passing: fields.or_default("success_before_passing"), warning, critical },
+        }
+    }
+
+    fn choose(self, input: &Input) -> Option<CheckKind> {
+        let alias = match (self.alias_node, self.alias_service) {
+            (node, service) if !node.is_empty() => Some(CheckKind::RemoteAlias { node, service }),
+            (_, service) => (!service.is_empty()).then_some(CheckKind::LocalAlias(service)),
+        };
+        let target = match (self.http, self.tcp, self.ttl.map(CheckKind::Ttl), alias) {
+            (Some(http), None, None, None) => Target::Http(Box::new(http)),
+            (None, Some(address), None, None) => Target::Tcp(address),
+            (None, None, Some(kind), None) | (None, None, None, Some(kind)) => return unprobed(kind, input),
+            _ => return input.fail("a check needs exactly one of `http`, `tcp`, `ttl` and an alias"),
+        };
+        let Some(interval) = self.interval else { return input.fail("an HTTP or TCP check needs an `interval`") };
+        if self.thresholds.warning > self.thresholds.critical.max(1) {
+            return input.at("failures_before_warning").fail("cannot be more than `failures_before_critical`");
+        }
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Some(CheckKind::Probe(Probe { target, interval, timeout, thresholds: self.thresholds }))
+    }
+}
+
+fn unprobed(kind: CheckKind, input: &Input) -> Option<CheckKind> {
+    let probe_keys = ["timeout", "success_before_passing", "failures_before_warning", "failures_before_critical"];
+    for given in probe_keys.map(|key| input.at(key)).iter().filter(|given| !given.is_zero()) {
+        given.warn("has no effect: only HTTP and TCP checks use it");
+    }
+    let interval = input.at("interval");
+    if interval.is_zero() { Some(kind) } else { interval.fail("only HTTP and TCP checks have an interval") }
+}
+
+fn host_and_port(input: &Input) -> Option<String> {
+    let text = input.text()?;
+    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port != 0);
+    match text.rsplit_once(':') {
+        Some(("", port)) if is_port(port) => Some(format!("localhost:{port}")),
+        Some((host, port)) if is_port(port) && !host.contains(['/', ' ']) => Some(text.to_owned()),
+        _ => input.fail("expected a host and a port, such as \"localhost:5432\""),
+    }
+}

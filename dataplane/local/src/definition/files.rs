@@ -1,0 +1,85 @@
+//! The services and checks of a set of config files.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located, Position};
+
+use super::{CheckDefinition, ServiceDefinition};
+
+/// What config files define under `service`, `services`, `check` and `checks`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Definitions {
+    pub(crate) services: Vec<Located<ServiceDefinition>>,
+    pub(crate) checks: Vec<Located<CheckDefinition>>,
+}
+
+impl Definitions {
+    /// Reads those four keys from the top level of a configuration.
+    pub fn read(fields: &mut Fields) -> Self {
+        let services = ["service", "services"].into_iter().flat_map(|key| fields.list_with(key, Located::decode));
+        let services = services.collect();
+        let checks = ["check", "checks"].into_iter().flat_map(|key| fields.list_with(key, Located::decode)).collect();
+        Self { services, checks }
+    }
+
+    /// The faults that only show once all the files are put together, on a node of `datacenter` if that is known.
+    pub fn faults(&self, datacenter: Option<&str>) -> Faults {
+        let mut faults = Faults::default();
+        let (mut services, mut checks) = (Ids::new("service"), Ids::new("check"));
+        for Located { value, position } in &self.services {
+            faults.append(value.datacenter_faults(datacenter));
+            let sidecar = value.sidecar.clone().map(|sidecar| sidecar.with_port(1));
+            // The sidecar and checks of a repeated service would only repeat the fault.
+            for registration in std::iter::once(&value.main).chain(&sidecar) {
+                if !services.claim(&registration.service.id, position, &mut faults) {
+                    break;
+                }
+                for check in &registration.checks {
+                    checks.claim(&check.id, position, &mut faults);
+                }
+            }
+        }
+        for Located { value: CheckDefinition { id, service_id, .. }, position } in &self.checks {
+            checks.claim(id, position, &mut faults);
+            if !service_id.is_empty() && !services.defined.contains_key(service_id) {
+                let message = format!("the check {id:?} is of the service {service_id:?}, which no file defines");
+                faults.push(Fault::new(position.clone(), message));
+            }
+        }
+        faults
+    }
+}
+
+/// A configuration that holds nothing but definitions.
+impl Decode for Definitions {
+    fn decode(input: &Input) -> Option<Self> {
+        input.fields(Self::read)
+    }
+}
+
+struct Ids<'a> {
+    what: &'static str,
+    defined: BTreeMap<String, &'a Position>,
+}
+
+impl<'a> Ids<'a> {
+    fn new(what: &'static str) -> Self {
+        Self { what, defined: BTreeMap::new() }
+    }
+
+    /// Takes the id, or adds a fault and gives false.
+    fn claim(&mut self, id: &str, position: &'a Position, faults: &mut Faults) -> bool {
+        match self.defined.entry(id.to_owned()) {
+            Entry::Vacant(free) => {
+                free.insert(position);
+                true
+            }
+            Entry::Occupied(first) => {
+                let message = format!("the {} id {id:?} is already used at {}", self.what, first.get());
+                faults.push(Fault::new(position.clone(), message));
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Services and checks as users write them, in config files and in request bodies alike.
+
+mod check;
+mod files;
+mod http;
+mod proxy;
+mod service;
+mod sidecar;
+
+pub use check::{CheckDefinition, status};
+pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Target, Thresholds, maintenance_id};
+pub use files::Definitions;
+pub(crate) use http::{HttpTarget, parse_url};
+pub(crate) use service::Registration;
+pub use service::{CatalogService, ServiceDefinition, locality, tenancy};
+pub(crate) use sidecar::sidecar_id;
+
+const ACLS_OFF: &str = "ACLs are off, so the token has no effect";

@@ -1,0 +1,245 @@
+//! The definition of a service.
+
+use std::collections::BTreeSet;
+
+use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located};
+use legation_proto::{Locality, Service, ServiceAddress, ServiceKind, Validate, Weights, names};
+use prost::Message;
+
+use super::{ACLS_OFF, CheckDefinition, proxy::proxy, sidecar};
+use crate::limits::DEFINITION_BYTES;
+
+pub(super) const NO_SOCKETS: &str = "Unix sockets are not supported";
+
+/// A service of this node, with its checks and its sidecar.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceDefinition {
+    pub(crate) main: Registration,
+    pub(crate) sidecar: Option<Registration>,
+    datacenters: Vec<Located<String>>,
+}
+
+/// One service and the checks that come with it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Registration {
+    pub(crate) service: Service,
+    pub(crate) checks: Vec<CheckDefinition>,
+}
+
+/// A service as the catalog and transactions take it: named by `Service`, with no checks and no sidecar.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogService {
+    service: Service,
+    datacenters: Vec<Located<String>>,
+}
+
+impl ServiceDefinition {
+    /// Its id, which is its name unless it was given another.
+    pub fn id(&self) -> &str {
+        &self.main.service.id
+    }
+
+    pub(crate) fn registrations(&self) -> impl Iterator<Item = &Registration> {
+        std::iter::once(&self.main).chain(&self.sidecar)
+    }
+
+    /// A fault for each upstream that is not in `datacenter`.
+    pub(crate) fn datacenter_faults(&self, datacenter: Option<&str>) -> Faults {
+        other_datacenters(&self.datacenters, datacenter)
+    }
+}
+
+impl Decode for ServiceDefinition {
+    fn decode(input: &Input) -> Option<Self> {
+        let mut datacenters = Vec::new();
+        let (mut main, sidecar) = registration(input, &mut datacenters, |input, datacenters| {
+            let nested = |input: &Input, _: &mut _| input.fail::<()>("a sidecar cannot have a sidecar");
+            Some(registration(input, datacenters, nested)?.0)
+        })?;
+        if main.service.id.is_empty() {
+            main.service.id = main.service.name.clone();
+        }
+        main.name_checks();
+        main.verify(input)?;
+
+        let sidecar = match sidecar {
+            Some(given) => Some(sidecar::complete(given, &main.service, &input.at("connect").at("sidecar_service"))?),
+            None => None,
+        };
+        let definition = Self { main, sidecar, datacenters };
+        let mut ids = BTreeSet::new();
+        let repeated = definition.registrations().flat_map(|each| &each.checks).find(|check| !ids.insert(&check.id));
+        match repeated {
+            Some(check) => input.fail(format!("two checks have the id {:?}", check.id)),
+            None => Some(definition),
+        }
+    }
+}
+
+impl Registration {
+    /// Gives the checks Consul's ids and names, where they have none of their own.
+    pub(super) fn name_checks(&mut self) {
+        let Service { id, name, .. } = &self.service;
+        let is_alone = self.checks.len() == 1;
+        for (check, number) in self.checks.iter_mut().zip(1..) {
+            check.service_id = id.clone();
+            if check.id.is_empty() {
+                check.id = if is_alone { format!("service:{id}") } else { format!("service:{id}:{number}") };
+            }
+            if check.name.is_empty() {
+                check.name = format!("Service '{name}' check");
+            }
+        }
+    }
+
+    pub(super) fn verify(&self, input: &Input) -> Option<()> {
+        let mut problems = self.service.problems();
+        problems.extend(self.checks.iter().flat_map(CheckDefinition::problems));
+        if self.service.encoded_len() > DEFINITION_BYTES {
+            problems.push(format!("the service is over {DEFINITION_BYTES} bytes"));
+        }
+        problems.iter().for_each(|problem| input.fault(problem));
+        problems.is_empty().then_some(())
+    }
+}
+
+impl CatalogService {
+    /// The service, unless an upstream is outside `datacenter`. It has no node, and has not been validated, since
+    /// some operations need only its id.
+    pub fn into_service(self, datacenter: Option<&str>) -> Result<Service, Faults> {
+        other_datacenters(&self.datacenters, datacenter).or(self.service)
+    }
+}
+
+impl Decode for CatalogService {
+    fn decode(input: &Input) -> Option<Self> {
+        input.fields(|fields| {
+            let mut datacenters = Vec::new();
+            let mut service = shared_keys(fields, &mut datacenters);
+            service.name = fields.or_default("service");
+            if service.id.is_empty() {
+                service.id = service.name.clone();
+            }
+            service.modify_index = fields.or_default("modify_index");
+            let native = fields.with("connect", |input| {
+                input.fields(|fields| {
+                    fields.refuse("sidecar_service", "a sidecar is registered with its node's dataplane");
+                    fields.or_default("native")
+                })
+            });
+            service.connect_native = native.unwrap_or_default();
+            fields.refuse("peer_name", "peers are not supported");
+            fields.ignore(["create_index", "content_hash", "datacenter"]);
+            Self { service, datacenters }
+        })
+    }
+}
+
+/// Reads a service or a sidecar as written, with `read_sidecar` for its `connect.sidecar_service`.
+fn registration<S>(
+    input: &Input,
+    datacenters: &mut Vec<Located<String>>,
+    read_sidecar: impl FnOnce(&Input, &mut Vec<Located<String>>) -> Option<S>,
+) -> Option<(Registration, Option<S>)> {
+    input.fields(|fields| {
+        fields.warn("token", ACLS_OFF);
+        let mut service = Service { name: fields.or_default("name"), ..shared_keys(fields, datacenters) };
+        let checks = ["check", "checks"].into_iter().flat_map(|key| fields.list_with(key, inner_check));
+        let checks = checks.flatten().collect();
+        let connect = fields.with("connect", |input| {
+            input.fields(|fields| {
+                service.connect_native = fields.or_default("native");
+                fields.with("sidecar_service", |input| read_sidecar(input, datacenters))
+            })
+        });
+        (Registration { service, checks }, connect.flatten())
+    })
+}
+
+/// Client libraries send an empty check for no check.
+fn inner_check(input: &Input) -> Option<Option<CheckDefinition>> {
+    if input.is_zero() {
+        return Some(None);
+    }
+    let check = CheckDefinition::decode_unnamed(input)?;
+    if !check.service_id.is_empty() {
+        input.at("service_id").warn("has no effect: a check inside a service belongs to that service");
+    }
+    Some(Some(check))
+}
+
+/// The keys that a service has both on a node and in the catalog.
+fn shared_keys(fields: &mut Fields, datacenters: &mut Vec<Located<String>>) -> Service {
+    tenancy(fields);
+    fields.refuse("socket_path", NO_SOCKETS);
+    fields.refuse("ports", "a service has one `port`");
+    Service {
+        id: fields.or_default("id"),
+        kind: fields.with("kind", kind).unwrap_or_default().into(),
+        tags: fields.or_default("tags"),
+        address: fields.or_default("address"),
+        port: port(fields, "port"),
+        tagged_addresses: fields.with("tagged_addresses", |input| input.map(address)).unwrap_or_default(),
+        meta: fields.or_default("meta"),
+        weights: fields.nonzero("weights").and_then(|input| weights(&input)),
+        enable_tag_override: fields.or_default("enable_tag_override"),
+        proxy: fields.nonzero("proxy").and_then(|input| proxy(&input, datacenters)).map(Box::new),
+        locality: fields.nonzero("locality").and_then(|input| locality(&input)),
+        ..Service::default()
+    }
+}
+
+fn kind(input: &Input) -> Option<ServiceKind> {
+    if input.text()?.ends_with("-gateway") {
+        return input.fail("gateways are not supported");
+    }
+    let (typical, proxy) = (ServiceKind::Typical, ServiceKind::ConnectProxy);
+    input.word(&[("", typical), ("typical", typical), ("connect-proxy", proxy)])
+}
+
+fn address(input: &Input) -> Option<ServiceAddress> {
+    input.fields(|fields| ServiceAddress { address: fields.or_default("address"), port: port(fields, "port") })
+}
+
+fn weights(input: &Input) -> Option<Weights> {
+    input.fields(|fields| Weights {
+        passing: fields.optional("passing").unwrap_or(1),
+        warning: fields.optional("warning").unwrap_or(1),
+    })
+}
+
+/// Reads the region and zone of a node or a service.
+pub fn locality(input: &Input) -> Option<Locality> {
+    input.fields(|fields| Locality { region: fields.or_default("region"), zone: fields.or_default("zone") })
+}
+
+/// Reads the keys `namespace` and `partition`, and refuses any but the default ones.
+pub fn tenancy(fields: &mut Fields) {
+    only_default(fields, "namespace", names::DEFAULT, "only the default namespace is supported");
+    only_default(fields, "partition", names::DEFAULT, "only the default partition is supported");
+}
+
+pub(super) fn only_default(fields: &mut Fields, key: &'static str, default: &str, reason: &str) {
+    if let Some(input) = fields.nonzero(key)
+        && input.text().is_some_and(|text| !names::same(text, default))
+    {
+        input.fault(reason);
+    }
+}
+
+pub(super) fn port(fields: &mut Fields, key: &'static str) -> u32 {
+    fields.or_default::<u16>(key).into()
+}
+
+fn other_datacenters(named: &[Located<String>], ours: Option<&str>) -> Faults {
+    let mut faults = Faults::default();
+    for Located { value, position } in named {
+        let reason = match ours {
+            Some(ours) if names::same(value, ours) => continue,
+            Some(ours) => format!("only this node's own, {ours:?}, is supported"),
+            None => "this node's own is not known yet: leave it out, or configure the node's `datacenter`".into(),
+        };
+        faults.push(Fault::new(position.clone(), format!("an upstream names the datacenter {value:?}, but {reason}")));
+    }
+    faults
+}

@@ -1,0 +1,51 @@
+//! Why something was not done.
+
+use std::io;
+
+use legation_hcl::Faults;
+use legation_host::ReadError;
+
+/// Why a change to the local state was not made.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request is wrong in itself.
+    #[error("{0}")]
+    Invalid(String),
+    /// No service has this id.
+    #[error("no service with the id {0:?} is registered on this node")]
+    UnknownService(String),
+    /// No check has this id.
+    #[error("no check with the id {0:?} is registered on this node")]
+    UnknownCheck(String),
+    /// Only a TTL check takes its status from outside.
+    #[error("the check {0:?} is not a TTL check")]
+    NotTtl(String),
+    /// The node would hold more than its [limits](crate::limits) allow.
+    #[error("a node holds at most {limit} {what}")]
+    TooMany {
+        /// Services or checks.
+        what: &'static str,
+        /// How many are allowed.
+        limit: usize,
+    },
+    /// Every port that is set aside for sidecars is taken.
+    #[error("no port from {0} to {1} is free for a sidecar: give it a port of its own")]
+    NoSidecarPort(u16, u16),
+    /// The change could not be stored.
+    #[error(transparent)]
+    Storage(#[from] io::Error),
+}
+
+/// Why the local state cannot be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The definitions in the config files do not fit together.
+    #[error(transparent)]
+    Definitions(#[from] Faults),
+    /// A stored registration cannot be read.
+    #[error("{0}. It holds a registration made over HTTP: put back a good copy, or delete it and register again")]
+    Unreadable(#[from] ReadError),
+    /// The data directory cannot be listed or written to.
+    #[error(transparent)]
+    Storage(#[from] io::Error),
+}

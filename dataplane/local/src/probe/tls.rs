@@ -1,0 +1,91 @@
+//! TLS for HTTPS checks.
+
+use std::io;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio::task;
+use tokio_rustls::{TlsConnector, client::TlsStream};
+
+/// Makes TLS connections. The system's roots cost memory, so they are read only when a check first needs them.
+#[derive(Default)]
+pub(super) struct Tls {
+    pub(super) roots: OnceCell<Arc<RootCertStore>>,
+}
+
+impl Tls {
+    /// Each connection has a config of its own, so that no resumed session hides a certificate that has expired.
+    pub(super) async fn connect(
+        &self,
+        stream: TcpStream,
+        name: ServerName<'static>,
+        skip_verify: bool,
+    ) -> io::Result<TlsStream<TcpStream>> {
+        let builder = if skip_verify {
+            let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
+            builder()?.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+        } else {
+            let roots = self.roots.get_or_try_init(|| async { task::spawn_blocking(system_roots).await? }).await?;
+            builder()?.with_root_certificates(roots.clone())
+        };
+        TlsConnector::from(Arc::new(builder.with_no_client_auth())).connect(name, stream).await
+    }
+}
+
+fn builder() -> io::Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(io::Error::other)
+}
+
+fn system_roots() -> io::Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if roots.is_empty() {
+        return Err(io::Error::other("this system has no root certificates: install some, or set SSL_CERT_FILE"));
+    }
+    Ok(Arc::new(roots))
+}
+
+/// What `tls_skip_verify` asks for.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,67 @@
+//! The registry that a node starts with: its config files, and what it stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use legation_hcl::{Fault, Faults, Located, Position};
+use legation_proto::Service;
+use tracing::warn;
+
+use super::{Edit, Origin, Owner, Record, ServiceEntry};
+use crate::Error;
+use crate::definition::{CheckDefinition, Definitions};
+
+impl Edit {
+    /// Fills an empty registry. Where a file and a stored registration have the same id, the file wins.
+    pub(crate) fn restore(&mut self, files: Definitions, stored: &BTreeMap<Owner, Record>) -> Result<(), Faults> {
+        let registrations = files.services.iter().flat_map(|service| service.value.registrations());
+        let in_files: BTreeSet<_> = registrations.map(|each| each.service.id.as_str()).collect();
+        for entry in stored.values().filter_map(|record| record.service.as_ref()) {
+            if in_files.contains(entry.service.id.as_str()) {
+                warn!(service = entry.service.id, "a config file replaces a service that was registered over HTTP");
+            } else {
+                let service = Service { node: self.registry.node.clone(), ..Service::clone(&entry.service) };
+                self.put_service(ServiceEntry { service: Arc::new(service), ..entry.clone() });
+            }
+        }
+        self.define(files, stored)?;
+        for (owner, record) in stored {
+            self.touch(owner.clone());
+            record.checks.iter().for_each(|check| self.restore_check(check));
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, files: Definitions, stored: &BTreeMap<Owner, Record>) -> Result<(), Fault> {
+        let at = |position: &Position, error: Error| Fault::new(position.clone(), error);
+        let mut sidecars = Vec::new();
+        for Located { value, position } in files.services {
+            self.put_registration(value.main, Origin::File, false).map_err(|error| at(&position, error))?;
+            if let Some(sidecar) = value.sidecar {
+                let held = stored.get(&Owner::Service(sidecar.service.id.clone())).and_then(held_port);
+                sidecars.push((sidecar, held, position));
+            }
+        }
+        // Ports that are given or remembered are taken first, so that a new sidecar moves no other.
+        sidecars.sort_by_key(|(sidecar, held, _)| (sidecar.service.port == 0, held.is_none()));
+        for (sidecar, held, position) in sidecars {
+            self.put_sidecar(sidecar, Origin::File, held).map_err(|error| at(&position, error))?;
+        }
+        for Located { value, position } in files.checks {
+            self.register_check(value, Origin::File).map_err(|error| at(&position, error))?;
+        }
+        Ok(())
+    }
+
+    fn restore_check(&mut self, check: &CheckDefinition) {
+        if self.registry.checks.contains_key(&check.id) {
+            warn!(check = check.id, "another definition replaces a check that was registered over HTTP");
+        } else if let Err(Error::UnknownService(service)) = self.register_check(check.clone(), Origin::Api) {
+            warn!(check = check.id, service, "a check that was registered over HTTP is removed with its service");
+        }
+    }
+}
+
+fn held_port(record: &Record) -> Option<u32> {
+    record.sidecar_port.or(record.service.as_ref().map(|entry| entry.service.port))
+}

@@ -1,0 +1,48 @@
+//! What the rest of the dataplane sees of this node.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use legation_proto::{Check, Service};
+
+use crate::registry::{Origin, Registry};
+
+/// The services and checks of this node at one moment.
+#[derive(Clone, Debug)]
+pub struct LocalState {
+    pub(crate) registry: Registry,
+    pub(crate) checks: OrdMap<String, Arc<Check>>,
+}
+
+impl LocalState {
+    /// Every service, by id.
+    pub fn services(&self) -> impl Iterator<Item = &Arc<Service>> {
+        self.registry.services.values().map(|entry| &entry.service)
+    }
+
+    /// The service with this id.
+    pub fn service(&self, id: &str) -> Option<&Arc<Service>> {
+        self.registry.services.get(id).map(|entry| &entry.service)
+    }
+
+    /// The services that config files define, by id.
+    pub fn configured_services(&self) -> impl Iterator<Item = &Arc<Service>> {
+        let entries = self.registry.services.values();
+        entries.filter(|entry| entry.origin == Origin::File).map(|entry| &entry.service)
+    }
+
+    /// Every check, by id.
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks.values().map(Arc::as_ref)
+    }
+
+    /// The check with this id.
+    pub fn check(&self, id: &str) -> Option<&Check> {
+        self.checks.get(id).map(Arc::as_ref)
+    }
+
+    /// The checks of one service, by id. The empty id gives the node's own.
+    pub fn checks_of(&self, service_id: &str) -> impl Iterator<Item = &Check> + use<'_> {
+        self.registry.checks_of(service_id).filter_map(|id| self.check(id))
+    }
+}
