@@ -60,6 +60,9 @@ pub enum Refusal {
     /// The service with the caller's id is not a proxy.
     #[error("the service {0:?} is not a proxy; Envoy's node id must be the id of its sidecar")]
     NotAProxy(String),
+    /// The proxy cannot be served for the moment.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 impl From<Refusal> for Status {
@@ -67,6 +70,7 @@ impl From<Refusal> for Status {
         match refusal {
             Refusal::UnknownProxy(_) => Self::not_found(refusal.to_string()),
             Refusal::NotAProxy(_) => Self::failed_precondition(refusal.to_string()),
+            Refusal::Unavailable(reason) => Self::unavailable(reason),
         }
     }
 }
@@ -74,7 +78,7 @@ impl From<Refusal> for Status {
 /// Where the server gets configuration, and tells what became of it.
 pub trait Proxies: Send + Sync + 'static {
     /// The caller's configuration: as soon as it is complete, and again after each change.
-    fn snapshots(&self, caller: &Caller) -> impl Stream<Item = Result<ConfigSnapshot, Refusal>> + Send;
+    fn snapshots<'a>(&'a self, caller: &'a Caller) -> impl Stream<Item = Result<ConfigSnapshot, Refusal>> + Send;
 
     /// Called when a stream's report changes, and with an empty report when the stream ends.
     fn report(&self, caller: &Caller, report: &Report);

@@ -1,6 +1,95 @@
-//! The dataplane's part in the mesh.
+//! The dataplane's part in the mesh: certificates, each local proxy's configuration, and the Envoy that it runs.
 
 mod backoff;
+mod envoy;
 mod leaves;
+mod proxycfg;
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use legation_host::Readiness;
+use legation_local::Local;
+use legation_uplink::Uplink;
+use legation_xds::Bootstrap;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::envoy::Envoy;
+pub use self::envoy::{EnvoyConfig, EnvoyError, ExecEnvoy};
 pub use self::leaves::{Leaf, LeafWatch, Leaves};
+use self::proxycfg::{LocalProxies, Sources};
+
+/// The mesh's settings.
+#[derive(Clone, Debug)]
+pub struct MeshConfig {
+    /// Where a proxy's public listener binds when its registration has no IP address.
+    pub default_bind: IpAddr,
+    /// The Envoy to run, if any. Every local proxy is served by xDS either way.
+    pub envoy: Option<EnvoyConfig>,
+}
+
+/// The running xDS server and Envoy. Dropping it stops both.
+#[derive(Debug)]
+pub struct Mesh {
+    envoy: Option<Envoy>,
+    xds: JoinHandle<()>,
+    stop_xds: DropGuard,
+}
+
+impl Mesh {
+    /// Serves xDS on `xds` and starts the Envoy, whose progress shows in `readiness`. It waits for no server.
+    pub async fn start(
+        config: MeshConfig,
+        xds: TcpListener,
+        uplink: Uplink,
+        local: Local,
+        leaves: Leaves,
+        readiness: &Readiness,
+    ) -> Result<Self, EnvoyError> {
+        let sources = Sources { uplink, local, leaves, default_bind: config.default_bind };
+        let envoy = match config.envoy {
+            Some(config) => {
+                let sidecar = sources.sidecar(&config.proxy_id)?;
+                Some(Envoy::start(config, &sidecar, xds.local_addr().map_err(EnvoyError::Start)?, readiness).await?)
+            }
+            None => None,
+        };
+        let stop = CancellationToken::new();
+        let serving =
+            legation_xds::serve(xds, LocalProxies::new(sources, envoy.as_ref().map(Envoy::tracker)), stop.clone());
+        let xds = tokio::spawn(async { serving.await.unwrap_or_else(|error| tracing::error!("{error}")) });
+        Ok(Self { envoy, xds, stop_xds: stop.drop_guard() })
+    }
+
+    /// Lets inbound connections end, and gives the application its time for outbound ones.
+    /// The node should have left discovery first. Dropping the future cuts the wait short.
+    pub async fn drain(&self) {
+        if let Some(envoy) = &self.envoy {
+            envoy.drain().await;
+        }
+    }
+
+    /// Stops Envoy, and then the xDS server.
+    pub async fn stop(self) {
+        if let Some(envoy) = self.envoy {
+            envoy.stop().await;
+        }
+        drop(self.stop_xds);
+        self.xds.await.ok();
+    }
+}
+
+/// The bootstrap, as JSON, for an Envoy that someone else runs as the proxy `proxy_id` of `service`.
+pub fn bootstrap(proxy_id: &str, service: &str, xds: SocketAddr, admin: SocketAddr) -> String {
+    Bootstrap { proxy_id, service, xds: dialable(xds), admin, token: None }.to_json()
+}
+
+/// Where a neighbour reaches a socket that is bound to `address`.
+fn dialable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}

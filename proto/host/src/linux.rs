@@ -4,6 +4,9 @@ use std::{fs, io};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
+/// The running program, even if an upgrade has since replaced its file.
+pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
 /// The machine's name.
 pub fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()

@@ -76,7 +76,7 @@ struct OneProxy {
 }
 
 impl Proxies for OneProxy {
-    fn snapshots(&self, caller: &Caller) -> impl Stream<Item = Result<ConfigSnapshot, Refusal>> + Send {
+    fn snapshots<'a>(&'a self, caller: &'a Caller) -> impl Stream<Item = Result<ConfigSnapshot, Refusal>> + Send {
         assert_eq!(*caller, Caller { proxy_id: "proxy".into(), token: Some("token".into()) });
         WatchStream::new(self.snapshot.subscribe()).filter_map(async |snapshot| snapshot.map(Ok))
     }

@@ -1,0 +1,67 @@
+//! The few calls that the supervisor makes to Envoy's admin interface.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, Empty};
+use hyper_util::rt::TokioIo;
+use legation_xds::INBOUND_STAT_PREFIX;
+use tokio::net::TcpStream;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum AdminError {
+    #[error("cannot reach Envoy's admin interface: {0}")]
+    Connect(#[from] io::Error),
+    #[error("a call to Envoy's admin interface failed: {0}")]
+    Http(#[from] hyper::Error),
+    #[error("Envoy's admin interface answered {0}")]
+    Status(StatusCode),
+    #[error("Envoy's admin interface did not answer within {TIMEOUT:?}")]
+    Timeout,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Admin(pub(super) SocketAddr);
+
+impl Admin {
+    /// Whether Envoy's workers have started, and so its listeners accept.
+    pub(super) async fn is_live(self) -> bool {
+        self.call(Method::GET, "/ready").await.is_ok()
+    }
+
+    /// Refuses new inbound connections, and leaves the open ones and the outbound listeners alone.
+    pub(super) async fn close_inbound_listeners(self) -> Result<(), AdminError> {
+        self.call(Method::POST, "/drain_listeners?inboundonly").await.map(drop)
+    }
+
+    pub(super) async fn inbound_connections(self) -> Result<u64, AdminError> {
+        let path = format!("/stats?filter=listener.{INBOUND_STAT_PREFIX}.downstream_cx_active");
+        let stats = self.call(Method::GET, &path).await?;
+        Ok(String::from_utf8_lossy(&stats)
+            .lines()
+            .filter_map(|line| line.rsplit_once(": ")?.1.parse::<u64>().ok())
+            .sum())
+    }
+
+    async fn call(self, method: Method, path: &str) -> Result<Bytes, AdminError> {
+        let request = Request::builder().method(method).uri(path).header(header::HOST, self.0.to_string());
+        let request = request.body(Empty::<Bytes>::new()).expect("the paths are constants");
+        tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or(Err(AdminError::Timeout))
+    }
+
+    async fn send(self, request: Request<Empty<Bytes>>) -> Result<Bytes, AdminError> {
+        let socket = TcpStream::connect(self.0).await?;
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
+        let exchange = async move {
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            let body = body.collect().await?.to_bytes();
+            if head.status.is_success() { Ok(body) } else { Err(AdminError::Status(head.status)) }
+        };
+        tokio::join!(exchange, connection).0
+    }
+}

@@ -1,0 +1,94 @@
+//! How far the supervised Envoy has got with its configuration.
+
+use std::fmt;
+use std::sync::Arc;
+
+use legation_xds::{Caller, Kind, Report};
+use tokio::sync::watch;
+
+/// Carries news from the xDS server to the supervisor.
+#[derive(Clone)]
+pub(in crate::mesh) struct Tracker {
+    /// In the supervised Envoy's bootstrap, to tell it from any other that has the same proxy id.
+    pub(super) token: Arc<str>,
+    pub(super) progress: watch::Sender<Progress>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    /// A part of the configuration that the dataplane lacks.
+    missing: Option<&'static str>,
+    report: Report,
+}
+
+impl Tracker {
+    pub(super) fn new() -> Self {
+        Self { token: uuid::Uuid::new_v4().to_string().into(), progress: watch::Sender::default() }
+    }
+
+    pub(in crate::mesh) fn tracks(&self, caller: &Caller) -> bool {
+        caller.token.as_deref() == Some(&self.token)
+    }
+
+    pub(in crate::mesh) fn set_missing(&self, missing: Option<&'static str>) {
+        self.progress.send_if_modified(|progress| std::mem::replace(&mut progress.missing, missing) != missing);
+    }
+
+    pub(in crate::mesh) fn set_report(&self, report: &Report) {
+        self.progress.send_modify(|progress| progress.report = report.clone());
+    }
+}
+
+impl fmt::Debug for Tracker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracker").field("progress", &*self.progress.borrow()).finish_non_exhaustive()
+    }
+}
+
+impl Progress {
+    /// Why Envoy cannot be serving as its registration asks, if there is a reason.
+    ///
+    /// Once it has accepted one whole configuration it can serve with that, unless it has since refused a listener.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        let Report { accepted_index, rejections } = &self.report;
+        let blocking = rejections.iter().find(|rejection| accepted_index.is_none() || rejection.kind == Kind::Listener);
+        match (blocking, self.missing, accepted_index) {
+            (Some(rejection), ..) => Some(rejection.to_string()),
+            (None, Some(missing), _) => Some(format!("waiting for {missing}")),
+            (None, None, None) => Some("waiting for Envoy to fetch and accept its configuration".into()),
+            (None, None, Some(_)) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use legation_xds::Rejection;
+
+    use super::*;
+
+    fn obstacle(missing: Option<&'static str>, accepted_index: Option<u64>, rejected: Option<Kind>) -> Option<String> {
+        let rejections = Vec::from_iter(rejected.map(|kind| Rejection { kind, name: "x".into(), reason: "no".into() }));
+        Progress { missing, report: Report { accepted_index, rejections } }.obstacle()
+    }
+
+    #[test]
+    fn the_obstacle_is_named() {
+        assert_eq!(obstacle(Some("the intentions"), None, None).unwrap(), "waiting for the intentions");
+        assert_eq!(obstacle(None, None, Some(Kind::Secret)).unwrap(), r#"Envoy rejected the secret "x": no"#);
+        assert_eq!(obstacle(None, Some(1), None), None);
+    }
+
+    #[test]
+    fn of_later_rejections_only_a_listeners_is_an_obstacle() {
+        assert_eq!(obstacle(None, Some(1), Some(Kind::Endpoints)), None);
+        assert_eq!(obstacle(None, Some(1), Some(Kind::Listener)).unwrap(), r#"Envoy rejected the listener "x": no"#);
+    }
+
+    #[test]
+    fn another_envoy_with_the_same_id_is_not_tracked() {
+        let tracker = Tracker::new();
+        let tokens = [Some(tracker.token.to_string()), Some(Tracker::new().token.to_string()), None];
+        assert_eq!(tokens.map(|token| tracker.tracks(&Caller { proxy_id: "a".into(), token })), [true, false, false]);
+    }
+}
