@@ -1,0 +1,111 @@
+//! The writes of one command, which take effect together or not at all.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use legation_proto::{Check, Query, Service};
+
+use crate::{
+    Touch, Touched,
+    key::{Key, Space},
+    record::{Record, Stamped, Stored},
+    tables::{Tables, lists},
+};
+
+/// A copy of the tables to write on. Dropping it undoes the writes.
+pub(crate) struct Draft {
+    tables: Tables,
+    changed: BTreeMap<Query, BTreeSet<Key>>,
+    pub(crate) index: u64,
+    pub(crate) unix_millis: u64,
+}
+
+impl Draft {
+    pub(crate) fn new(tables: Tables, index: u64, unix_millis: u64) -> Self {
+        Self { tables, changed: BTreeMap::new(), index, unix_millis }
+    }
+
+    pub(crate) fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    pub(crate) fn get<T: Stored>(&self, key: &Key) -> Option<Arc<T>> {
+        self.tables.get(key).cloned()
+    }
+
+    /// The values whose keys have this prefix, detached so that the caller can write as it goes through them.
+    pub(crate) fn under<T: Stored>(&self, prefix: Key) -> Vec<Arc<T>> {
+        self.tables.under(prefix).cloned().collect()
+    }
+
+    /// The values in a list, detached in the same way.
+    pub(crate) fn listed<T: Stored>(&self, list: Key) -> Vec<Arc<T>> {
+        self.tables.listed(list).cloned().collect()
+    }
+
+    /// Stamps and stores a value, unless it is there already.
+    pub(crate) fn put<T: Stamped>(&mut self, mut value: T) {
+        let key = value.key();
+        let mut create_index = self.index;
+        if let Some(old) = self.tables.get::<T>(&key) {
+            create_index = old.create_index();
+            value.stamp(create_index, old.modify_index());
+            if value == **old {
+                return;
+            }
+        }
+        value.stamp(create_index, self.index);
+        self.replace(&key, Some(value.into()));
+    }
+
+    /// Stores a value as it is.
+    pub(crate) fn insert(&mut self, value: impl Stored) {
+        self.replace(&value.key(), Some(value.into()));
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) {
+        self.replace(key, None);
+    }
+
+    fn replace(&mut self, key: &Key, new: Option<Record>) {
+        let mut note = |query, key| _ = self.changed.entry(query).or_default().insert(key);
+        let old = self.tables.replace(key, new.as_ref(), &mut note);
+        for record in old.iter().chain(&new) {
+            instances_showing(&self.tables, record, &mut note);
+        }
+    }
+
+    /// The tables with the writes in them. The rows that changed are added to `touched`.
+    pub(crate) fn commit(self, touched: &mut Touched) -> Tables {
+        let Self { mut tables, changed, index, .. } = self;
+        for (query, keys) in changed {
+            tables.mark(&query, index);
+            touched.rows.extend(keys.iter().map(|key| Touch { query: query.clone(), key: key.to_bytes(), index }));
+        }
+        tables
+    }
+}
+
+/// Reports the rows of the instances that a node or a check is a part of.
+fn instances_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Query, Key)) {
+    match record {
+        Record::Node(node) => {
+            for service in tables.under::<Service>(Key::of_node(Space::Service, &node.tenancy, &node.name)) {
+                lists::showing_node(service).for_each(|query| note(query, service.key()));
+            }
+        }
+        Record::Check(check) => {
+            let Check { tenancy, node, service_id, .. } = &**check;
+            let services = match service_id.as_str() {
+                "" => Key::of_node(Space::Service, tenancy, node),
+                id => Key::on_node(Space::Service, tenancy, node, id),
+            };
+            for service in tables.under::<Service>(services) {
+                lists::showing_checks(service).for_each(|query| note(query, service.key()));
+            }
+        }
+        _ => {}
+    }
+}

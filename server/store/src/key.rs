@@ -1,0 +1,131 @@
+//! Keys, whose byte order is the order of answers.
+
+use std::{ops::Deref, sync::Arc};
+
+use bytes::Bytes;
+use imbl::OrdMap;
+use legation_proto::{Query, Tenancy, names::fold};
+use prost::Message;
+
+/// What a key names, which is its first byte. Snapshots hold keys of `Kv` and `Query`, so those numbers are fixed.
+#[derive(Clone, Copy)]
+pub(crate) enum Space {
+    Query = 0,
+    Kv = 1,
+    // A node's contents are answered in the order of these three.
+    Node,
+    Service,
+    Check,
+    Summary,
+    Session,
+    Resource,
+    Authority,
+    Member,
+    Renewal,
+    LockDelay,
+    ChecksOf,
+    SessionsOn,
+    HeldBy,
+}
+
+/// A space, a folded tenancy and a list of names. The key of a shorter list is a prefix of the longer one's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(Arc<[u8]>);
+
+impl Key {
+    pub(crate) fn new(space: Space, tenancy: &Option<Tenancy>, names: &[&str]) -> Self {
+        Self(encode(space, tenancy, names).into())
+    }
+
+    /// The prefix of a whole space, in every tenancy.
+    pub(crate) fn space(space: Space) -> Self {
+        Self([space as u8].into())
+    }
+
+    /// The key of what a node has one of, or the prefix of what it has many of.
+    pub(crate) fn of_node(space: Space, tenancy: &Option<Tenancy>, node: &str) -> Self {
+        Self::new(space, tenancy, &[&fold(node)])
+    }
+
+    /// The key of something on a node. Ids that differ in case are different, though they sort together.
+    pub(crate) fn on_node(space: Space, tenancy: &Option<Tenancy>, node: &str, id: &str) -> Self {
+        Self::new(space, tenancy, &[&fold(node), &fold(id), id])
+    }
+
+    /// The key of a KV entry, which is also the prefix of those that start with it.
+    pub(crate) fn kv(tenancy: &Option<Tenancy>, key: &str) -> Self {
+        Self([&encode(Space::Kv, tenancy, &[]), key.as_bytes()].concat().into())
+    }
+
+    /// The key of a canonical query.
+    pub(crate) fn query(query: &Query) -> Self {
+        Self([&[Space::Query as u8], query.encode_to_vec().as_slice()].concat().into())
+    }
+
+    pub(crate) fn is_in(&self, space: Space) -> bool {
+        self.first() == Some(&(space as u8))
+    }
+
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        Bytes::copy_from_slice(self)
+    }
+}
+
+impl From<&[u8]> for Key {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl Deref for Key {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Ends each name with a 0, and escapes the 0s inside it in a way that keeps their order.
+fn encode(space: Space, tenancy: &Option<Tenancy>, names: &[&str]) -> Vec<u8> {
+    let Tenancy { partition, namespace, peer } = Tenancy::folded(tenancy.as_ref());
+    let mut key = vec![space as u8];
+    for name in [partition.as_str(), &namespace, &peer].iter().chain(names) {
+        for byte in name.bytes() {
+            match byte {
+                0 | 1 => key.extend([1, byte + 1]),
+                _ => key.push(byte),
+            }
+        }
+        key.push(0);
+    }
+    key
+}
+
+/// The entries of a map whose keys start with the prefix.
+pub(crate) fn under<V>(map: &OrdMap<Key, V>, prefix: Key) -> impl Iterator<Item = (&Key, &V)> {
+    map.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
+}
+
+/// The number of bytes at the start that both have.
+pub(crate) fn shared_len(one: &[u8], other: &[u8]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_sort_as_their_lists_of_names_do() {
+        let lists: [&[&str]; 6] = [&["a"], &["a", ""], &["a", "z"], &["a\0"], &["a\u{1}"], &["a-"]];
+        let keys = lists.map(|names| Key::new(Space::Service, &None, names));
+        assert!(keys.is_sorted_by(|one, next| one < next));
+    }
+
+    #[test]
+    fn a_name_cannot_reach_into_the_next() {
+        let key = |names| Key::new(Space::Service, &None, names);
+        assert!(key(&["a", "b"]).starts_with(&key(&["a"])));
+        assert!(!key(&["a", "b"]).starts_with(&key(&["a\0b"])));
+    }
+}

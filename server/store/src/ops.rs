@@ -1,0 +1,116 @@
+//! Running the operations of a change.
+
+mod catalog;
+mod kv;
+mod members;
+mod resources;
+mod sessions;
+mod verbs;
+
+use std::collections::BTreeSet;
+
+use legation_proto::{
+    Change, Op, Outcome, Refusal, RefusalCode, Row,
+    limits::{CHANGE_BYTES, RESULT_BYTES},
+    op::Kind,
+};
+use prost::Message;
+
+use crate::draft::Draft;
+
+/// Runs every operation, even after one has failed, so that the outcome lists each refusal.
+pub(crate) fn run(draft: &mut Draft, change: Change, origin_node: &str) -> Outcome {
+    if change.encoded_len() > CHANGE_BYTES {
+        return too_large(format!("the change is over {CHANGE_BYTES} bytes")).into();
+    }
+    let mut report =
+        Report { origin_node, results: change.with_results.then(Vec::new), result_bytes: 0, warnings: BTreeSet::new() };
+    let mut refusals = Vec::new();
+    for (op_index, op) in (0..).zip(change.ops) {
+        if let Err(refusal) = run_op(draft, op, &mut report) {
+            refusals.push(Refusal { op_index, ..refusal });
+        }
+    }
+    if !refusals.is_empty() {
+        return Outcome { refusals, ..Outcome::default() };
+    }
+    let warnings = report.warnings.into_iter().collect();
+    Outcome { results: report.results.unwrap_or_default(), warnings, ..Outcome::default() }
+}
+
+fn run_op(draft: &mut Draft, op: Op, report: &mut Report) -> Result<(), Refusal> {
+    match op.kind.ok_or_else(|| Refusal::invalid("the operation is of no known kind"))? {
+        Kind::Kv(op) => kv::run(draft, verb(op.verb)?, operand(op.entry)?, report),
+        Kind::Node(op) => verbs::run(draft, verb(op.verb)?, operand(op.node)?, report),
+        Kind::Service(op) => verbs::run(draft, verb(op.verb)?, operand(op.service)?, report),
+        Kind::Check(op) => verbs::run(draft, verb(op.verb)?, operand(op.check)?, report),
+        Kind::Resource(op) => verbs::run(draft, verb(op.verb)?, operand(op.resource)?, report),
+        Kind::Session(op) => sessions::run(draft, verb(op.verb)?, operand(op.session)?, report),
+        Kind::Join(node) => draft.join(*node),
+        Kind::Leave(node) => draft.leave(*node),
+    }
+}
+
+fn verb<V: TryFrom<i32>>(number: i32) -> Result<V, Refusal> {
+    V::try_from(number).map_err(|_| Refusal::invalid(format!("the verb {number} is unknown")))
+}
+
+fn operand<T>(value: Option<T>) -> Result<T, Refusal> {
+    value.ok_or_else(|| Refusal::invalid("the operation has no value to work on"))
+}
+
+/// What the caller of a change is told, if it takes effect.
+struct Report<'a> {
+    origin_node: &'a str,
+    /// Absent if they are not wanted, or no longer fit.
+    results: Option<Vec<Row>>,
+    result_bytes: usize,
+    warnings: BTreeSet<String>,
+}
+
+impl Report<'_> {
+    /// Adds to the results. The rows are only made if they are wanted.
+    fn results(&mut self, rows: impl IntoIterator<Item = impl Into<Row>>) -> Result<(), Refusal> {
+        let Some(results) = &mut self.results else { return Ok(()) };
+        for row in rows.into_iter().map(Into::into) {
+            self.result_bytes += row.encoded_len();
+            if self.result_bytes > RESULT_BYTES {
+                self.results = None;
+                return Err(too_large(format!("the results are over {RESULT_BYTES} bytes")));
+            }
+            results.push(row);
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.warnings.insert(warning);
+    }
+}
+
+/// Requires that what is described was last modified at the expected index, where 0 means that it is absent.
+fn expect_index(current: Option<u64>, expected: u64, describe: impl FnOnce() -> String) -> Result<(), Refusal> {
+    let fault = match current {
+        _ if current.unwrap_or(0) == expected => return Ok(()),
+        None => format!("does not exist, so it is not at index {expected}"),
+        Some(_) if expected == 0 => "already exists".into(),
+        Some(current) => format!("is at index {current}, not {expected}"),
+    };
+    Err(conflict(format!("{} {fault}", describe())))
+}
+
+fn missing_verb() -> Refusal {
+    Refusal::invalid("the verb is missing")
+}
+
+fn not_found(what: String) -> Refusal {
+    Refusal::new(RefusalCode::NotFound, format!("{what} does not exist"))
+}
+
+fn conflict(message: String) -> Refusal {
+    Refusal::new(RefusalCode::Conflict, message)
+}
+
+fn too_large(message: String) -> Refusal {
+    Refusal::new(RefusalCode::TooLarge, message)
+}

@@ -1,0 +1,98 @@
+//! The records, and all that is derived from them.
+
+mod answers;
+pub(crate) mod lists;
+mod marks;
+mod summaries;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use legation_proto::{Query, query::Kind};
+
+pub(crate) use self::marks::Marks;
+use self::summaries::Summaries;
+use crate::{
+    key::{Key, Space, under},
+    record::{Record, Stored},
+};
+
+#[derive(Clone, Default)]
+pub(crate) struct Tables {
+    records: OrdMap<Key, Record>,
+    /// The one secondary index: the key of a list, and the key of something in it.
+    lists: OrdSet<(Key, Key)>,
+    summaries: Summaries,
+    pub(crate) marks: Marks,
+}
+
+impl Tables {
+    pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.records.values()
+    }
+
+    pub(crate) fn get<T: Stored>(&self, key: &Key) -> Option<&Arc<T>> {
+        self.records.get(key).and_then(T::in_record)
+    }
+
+    /// The values whose keys have this prefix.
+    pub(crate) fn under<T: Stored>(&self, prefix: Key) -> impl Iterator<Item = &Arc<T>> {
+        under(&self.records, prefix).filter_map(|(_, record)| T::in_record(record))
+    }
+
+    /// The values in a list.
+    pub(crate) fn listed<T: Stored>(&self, list: Key) -> impl Iterator<Item = &Arc<T>> {
+        self.keys_in(list).filter_map(|key| self.get(key))
+    }
+
+    fn keys_in(&self, list: Key) -> impl Iterator<Item = &Key> {
+        self.lists.range((list.clone(), Key::default())..).take_while(move |(of, _)| *of == list).map(|(_, key)| key)
+    }
+
+    /// Stores or removes a record, and returns the old one. Each answer that listed either of them is reported to
+    /// `changed`, with the key of its row.
+    pub(crate) fn replace(
+        &mut self,
+        key: &Key,
+        new: Option<&Record>,
+        mut changed: impl FnMut(Query, Key),
+    ) -> Option<Record> {
+        let old = match new {
+            Some(new) => self.records.insert(key.clone(), new.clone()),
+            None => self.records.remove(key),
+        };
+        let (before, after) = (lists::of(old.as_ref()), lists::of(new));
+        for list in before.iter().filter(|list| !after.contains(list)) {
+            self.lists.remove(&(list.key(), key.clone()));
+        }
+        for list in after.iter().filter(|list| !before.contains(list)) {
+            self.lists.insert((list.key(), key.clone()));
+        }
+        for query in before.into_iter().chain(after).filter_map(lists::List::into_query) {
+            changed(query, key.clone());
+        }
+        // No list holds a KV entry, since its queries are ranges of the records themselves.
+        if let Some(Record::KvEntry(entry)) = new.or(old.as_ref()) {
+            changed(Query { tenancy: entry.tenancy.clone(), kind: Some(Kind::KvKey(entry.key.clone())) }, key.clone());
+        }
+        self.summarize(old.as_ref(), new, changed);
+        old
+    }
+
+    /// Adds a record without noting a change to any answer.
+    pub(crate) fn load(&mut self, record: &Record) {
+        self.replace(&record.key(), Some(record), |_, _| {});
+    }
+
+    /// The same records, as if all had been written at this index and nothing had come before.
+    pub(crate) fn restamped(&self, index: u64) -> Self {
+        let mut tables = self.clone();
+        tables.records =
+            self.records.iter().map(|(key, record)| (key.clone(), record.clone().restamped(index))).collect();
+        tables.marks = Marks { floor: index, ..Marks::default() };
+        for (list, _) in self.lists.iter().take_while(|(list, _)| list.is_in(Space::Query)) {
+            tables.marks.standing.insert(list.clone(), index);
+        }
+        tables
+    }
+}

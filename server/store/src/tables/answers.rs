@@ -1,0 +1,54 @@
+//! The rows of an answer. A row's key is the key of the record that it shows.
+
+use bytes::Bytes;
+use legation_proto::{Check, Instance, KvEntry, Node, Query, Row, Service, query::Kind};
+
+use super::{Tables, lists};
+use crate::key::{Key, Space, under};
+
+impl Tables {
+    pub(crate) fn rows<'a>(&'a self, query: &Query) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
+        let keys: Box<dyn Iterator<Item = &Key> + Send> = match &query.kind {
+            Some(Kind::KvKey(key)) => {
+                Box::new(self.records.get_key_value(&Key::kv(&query.tenancy, key)).map(|(key, _)| key).into_iter())
+            }
+            Some(Kind::KvTree(prefix) | Kind::KvKeys(prefix)) => {
+                Box::new(under(&self.records, Key::kv(&query.tenancy, prefix)).map(|(key, _)| key))
+            }
+            _ => Box::new(self.keys_in(Key::query(query))),
+        };
+        let query = query.clone();
+        keys.filter_map(move |key| Some((key.to_bytes(), self.render(&query, key)?)))
+    }
+
+    pub(crate) fn row(&self, query: &Query, key: Key) -> Option<Row> {
+        let belongs = match &query.kind {
+            Some(Kind::KvKey(only)) => key == Key::kv(&query.tenancy, only),
+            Some(Kind::KvTree(prefix) | Kind::KvKeys(prefix)) => key.starts_with(&Key::kv(&query.tenancy, prefix)),
+            _ => self.lists.contains(&(Key::query(query), key.clone())),
+        };
+        belongs.then(|| self.render(query, &key)).flatten()
+    }
+
+    fn render(&self, query: &Query, key: &Key) -> Option<Row> {
+        match query.kind.as_ref()? {
+            Kind::ServiceNames(_) => self.summaries.get(key)?.summary().map(Row::from),
+            Kind::Instances(instances) => Some(self.instance(self.get::<Service>(key)?, instances.with_checks).into()),
+            Kind::AllInstances(_) => Some(self.instance(self.get::<Service>(key)?, false).into()),
+            Kind::KvKeys(_) => {
+                Some(KvEntry { value: Bytes::new(), ..KvEntry::clone(self.get::<KvEntry>(key)?) }.into())
+            }
+            _ => self.records.get(key)?.to_row(),
+        }
+    }
+
+    fn instance(&self, service: &Service, with_checks: bool) -> Instance {
+        let Service { tenancy, node, id, .. } = service;
+        let checks_of = |id| self.listed::<Check>(lists::checks_of(tenancy, node, id)).map(|check| Check::clone(check));
+        Instance {
+            node: self.get::<Node>(&Key::of_node(Space::Node, tenancy, node)).map(|node| Node::clone(node)),
+            service: Some(service.clone()),
+            checks: if with_checks { checks_of("").chain(checks_of(id)).collect() } else { Vec::new() },
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Which lists each record is in. A query that shows stored values as they are needs only its line here.
+
+use legation_proto::{All, Check, InstancesQuery, Query, ResourceQuery, Service, Session, Tenancy, query::Kind};
+
+use crate::{
+    key::{Key, Space},
+    record::Record,
+};
+
+#[derive(PartialEq)]
+pub(super) enum List {
+    /// The answer to a query.
+    Answer(Query),
+    /// One that only the store reads.
+    Internal(Key),
+}
+
+impl List {
+    pub(super) fn key(&self) -> Key {
+        match self {
+            Self::Answer(query) => Key::query(query),
+            Self::Internal(key) => key.clone(),
+        }
+    }
+
+    pub(super) fn into_query(self) -> Option<Query> {
+        match self {
+            Self::Answer(query) => Some(query),
+            Self::Internal(_) => None,
+        }
+    }
+}
+
+pub(super) fn of(record: Option<&Record>) -> Vec<List> {
+    match record {
+        Some(Record::Node(node)) => {
+            let with_id = (!node.id.is_empty()).then(|| Kind::NodeWithId(node.id.clone()));
+            let kinds =
+                [Kind::Nodes(All {}), Kind::NodeContents(node.name.clone()), Kind::NodeServices(node.name.clone())];
+            answers(&node.tenancy, kinds.into_iter().chain(with_id)).collect()
+        }
+        Some(Record::Service(service)) => {
+            let kinds = [Kind::NodeContents(service.node.clone()), Kind::NodeServices(service.node.clone())];
+            let instances = showing_node(service).map(List::Answer);
+            answers(&service.tenancy, kinds).chain(instances).collect()
+        }
+        Some(Record::Check(check)) => of_check(check),
+        Some(Record::Session(session)) => of_session(session),
+        Some(Record::Resource(resource)) => {
+            let one = ResourceQuery { type_name: resource.type_name.clone(), name: resource.name.clone() };
+            answers(&resource.tenancy, [Kind::Resource(one), Kind::Resources(resource.type_name.clone())]).collect()
+        }
+        Some(Record::Authority(_)) => answers(&None, [Kind::CaRoots(All {})]).collect(),
+        Some(Record::KvEntry(entry)) if !entry.session.is_empty() => {
+            vec![List::Internal(held_by(&entry.tenancy, &entry.session))]
+        }
+        Some(Record::KvEntry(_) | Record::Member(_) | Record::Renewal(_) | Record::LockDelay(_)) | None => Vec::new(),
+    }
+}
+
+fn of_check(check: &Check) -> Vec<List> {
+    let kinds = [
+        Kind::AllChecks(All {}),
+        Kind::ChecksWithStatus(check.status),
+        Kind::NodeContents(check.node.clone()),
+        Kind::NodeChecks(check.node.clone()),
+    ];
+    let of_service = (!check.service_id.is_empty()).then(|| Kind::ServiceChecks(check.service_name.clone()));
+    let siblings = List::Internal(checks_of(&check.tenancy, &check.node, &check.service_id));
+    answers(&check.tenancy, kinds.into_iter().chain(of_service)).chain([siblings]).collect()
+}
+
+fn of_session(session: &Session) -> Vec<List> {
+    let kinds = [Kind::Sessions(All {}), Kind::Session(session.id.clone()), Kind::NodeSessions(session.node.clone())];
+    let checks = session.node_checks.iter().chain(&session.service_checks);
+    let on_checks = checks.map(|check| List::Internal(sessions_on(&session.tenancy, &session.node, check)));
+    answers(&session.tenancy, kinds).chain(on_checks).collect()
+}
+
+fn answers(tenancy: &Option<Tenancy>, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = List> {
+    kinds.into_iter().map(|kind| List::Answer(query(tenancy, kind)))
+}
+
+pub(super) fn query(tenancy: &Option<Tenancy>, kind: Kind) -> Query {
+    Query { tenancy: tenancy.clone(), kind: Some(kind) }.canonical()
+}
+
+/// The queries that show a service with its node.
+pub(crate) fn showing_node(service: &Service) -> impl Iterator<Item = Query> {
+    let all = query(&service.tenancy, Kind::AllInstances(All {}));
+    instances(service, false).chain(showing_checks(service)).chain([all])
+}
+
+/// The queries that show a service with its checks and its node's.
+pub(crate) fn showing_checks(service: &Service) -> impl Iterator<Item = Query> {
+    instances(service, true)
+}
+
+fn instances(service: &Service, with_checks: bool) -> impl Iterator<Item = Query> {
+    let names = [(Some(service.name.as_str()), false), (service.mesh_destination(), true)];
+    names.into_iter().filter_map(move |(name, mesh)| {
+        Some(query(&service.tenancy, Kind::Instances(InstancesQuery { service: name?.into(), mesh, with_checks })))
+    })
+}
+
+/// The list of the node with this id.
+pub(crate) fn node_with_id(tenancy: &Option<Tenancy>, id: &str) -> Key {
+    Key::query(&query(tenancy, Kind::NodeWithId(id.into())))
+}
+
+/// The list of a node's sessions.
+pub(crate) fn sessions_of(tenancy: &Option<Tenancy>, node: &str) -> Key {
+    Key::query(&query(tenancy, Kind::NodeSessions(node.into())))
+}
+
+/// The list of one service's checks or, for an empty id, those of the whole node.
+pub(crate) fn checks_of(tenancy: &Option<Tenancy>, node: &str, service_id: &str) -> Key {
+    Key::on_node(Space::ChecksOf, tenancy, node, service_id)
+}
+
+/// The list of the sessions that end with a check.
+pub(crate) fn sessions_on(tenancy: &Option<Tenancy>, node: &str, check_id: &str) -> Key {
+    Key::on_node(Space::SessionsOn, tenancy, node, check_id)
+}
+
+/// The list of the KV entries that a session has locked.
+pub(crate) fn held_by(tenancy: &Option<Tenancy>, session: &str) -> Key {
+    Key::new(Space::HeldBy, tenancy, &[session])
+}

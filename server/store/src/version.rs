@@ -1,0 +1,46 @@
+//! Which cluster version each command needs, so that old and new servers can share a log.
+
+use legation_proto::{Command, Op, command, op};
+
+/// The highest cluster version that this store supports.
+pub const VERSION: u32 = 1;
+
+/// A command that this replica cannot apply as the others would. It must stop rather than diverge.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnknownCommand {
+    /// The command is of no kind that this server knows.
+    #[error("the log holds a command of an unknown kind: upgrade this server")]
+    Kind,
+    /// The command needs, or raises the cluster to, this version.
+    #[error("the log needs cluster version {0}, and this server supports up to {VERSION}: upgrade it")]
+    Version(u32),
+}
+
+/// The lowest cluster version in which every server understands the command.
+pub fn version_needed(kind: &command::Kind) -> u32 {
+    use command::Kind::*;
+    match kind {
+        Change(change) => change.ops.iter().map(version_of_op).max().unwrap_or(1),
+        Initialize(_) | FailMembers(_) | ReapMembers(_) | ExpireSessions(_) | Prune(_) | RaiseVersion(_)
+        | RestoreChunk(_) | RestoreCommit(_) | Recovered(_) => 1,
+    }
+}
+
+fn version_of_op(op: &Op) -> u32 {
+    use op::Kind::*;
+    match op.kind {
+        Some(Kv(_) | Node(_) | Service(_) | Check(_) | Resource(_) | Session(_) | Join(_) | Leave(_)) | None => 1,
+    }
+}
+
+/// Takes the kind out of a command, if this replica can apply it.
+pub(crate) fn take_known(command: &mut Command) -> Result<command::Kind, UnknownCommand> {
+    let version = match command.kind {
+        Some(command::Kind::RaiseVersion(raised)) => raised.max(command.version),
+        _ => command.version,
+    };
+    if version > VERSION {
+        return Err(UnknownCommand::Version(version));
+    }
+    command.kind.take().ok_or(UnknownCommand::Kind)
+}
