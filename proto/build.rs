@@ -22,10 +22,14 @@ const BOXED: [&str; 13] = [
     "Op.kind.leave",
 ];
 
+/// Messages that hold a secret, whose `Debug` is written by hand.
+const SECRET: [&str; 2] = [".legation.v1.Initialize", ".legation.v1.RestoreChunk"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=legation");
     // Ordered maps make every encoding deterministic, so equal values have equal bytes.
-    let mut builder = tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".");
+    let mut builder =
+        tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".").skip_debug(SECRET);
     for message in ORDERED {
         builder = builder.type_attribute(format!(".legation.v1.{message}"), "#[derive(PartialOrd, Ord)]");
     }

@@ -9,6 +9,7 @@ pub mod intentions;
 pub mod limits;
 pub mod names;
 mod queries;
+mod redacted;
 mod refusal;
 mod resources;
 mod rows;

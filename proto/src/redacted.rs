@@ -1,0 +1,30 @@
+//! Showing commands without the CA's key, which a backup holds too.
+
+use std::fmt;
+
+use crate::{Initialize, RestoreChunk};
+
+impl fmt::Debug for Initialize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Initialize").field("epoch", &self.epoch).field("roots", &self.roots).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for RestoreChunk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { restore, offset, .. } = self;
+        f.debug_struct("RestoreChunk").field("restore", restore).field("offset", offset).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_not_shown() {
+        let initialize = Initialize { root_key: "secret".into(), ..Initialize::default() };
+        let chunk = RestoreChunk { data: "secret".into(), ..RestoreChunk::default() };
+        assert!(!format!("{initialize:?} {chunk:?}").contains("secret"));
+    }
+}
