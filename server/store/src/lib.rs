@@ -31,3 +31,6 @@ pub use store::Store;
 pub use stored::Member;
 pub use touch::{Touch, Touched};
 pub use version::{UnknownCommand, VERSION, version_needed};
+
+#[cfg(test)]
+mod tests;

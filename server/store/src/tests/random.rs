@@ -1,0 +1,145 @@
+//! Random commands over a few names, so that they often collide.
+
+use legation_proto::{
+    InstancesQuery, LIVENESS_CHECK, MemberList, Proxy, RequestId, ResourceQuery, ResourceType, ServiceKind,
+    SessionBehavior, SessionList,
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use super::*;
+
+const NODES: [&str; 4] = ["a", "A", "ab", "b"];
+const SERVICES: [&str; 3] = ["web", "Web", "db"];
+const SERVICE_IDS: [&str; 3] = ["one", "One", "two"];
+const CHECKS: [&str; 3] = ["disk", "ping", LIVENESS_CHECK];
+const TAGS: [&str; 3] = ["x", "y", "z"];
+const KEYS: [&str; 8] = ["", "a", "a/", "a/b", "a/c", "a/é", "a/è/d", "b"];
+const SESSIONS: [&str; 3] = ["s1", "s2", "s3"];
+const STATUSES: [Health; 4] = [Health::Critical, Health::Warning, Health::Passing, Health::Passing];
+
+/// Every kind of query, over every name that the commands use.
+pub(super) fn queries() -> Vec<Query> {
+    let mut kinds = vec![
+        Kind::Nodes(ALL),
+        Kind::ServiceNames(ALL),
+        Kind::AllInstances(ALL),
+        Kind::AllChecks(ALL),
+        Kind::Sessions(ALL),
+        Kind::CaRoots(ALL),
+        Kind::Resources(ServiceIntentions::TYPE_NAME.into()),
+    ];
+    let mut for_each = |names: &[&str], makers: &[fn(String) -> Kind]| {
+        kinds.extend(names.iter().flat_map(|&name| makers.iter().map(move |make| make(name.into()))));
+    };
+    for_each(&NODES, &[Kind::NodeContents, Kind::NodeServices, Kind::NodeChecks, Kind::NodeSessions]);
+    for_each(&[&uuid(1), &uuid(2)], &[Kind::NodeWithId]);
+    for_each(&KEYS, &[Kind::KvKey, Kind::KvTree, Kind::KvKeys]);
+    for_each(&SESSIONS, &[Kind::Session]);
+    for_each(&SERVICES, &[Kind::ServiceChecks]);
+    kinds.extend(STATUSES.map(|status| Kind::ChecksWithStatus(status.into())));
+    for name in SERVICES {
+        kinds.push(Kind::Resource(ResourceQuery { type_name: ServiceIntentions::TYPE_NAME.into(), name: name.into() }));
+        for (mesh, with_checks) in [(false, false), (false, true), (true, false), (true, true)] {
+            kinds.push(Kind::Instances(InstancesQuery { service: name.into(), mesh, with_checks }));
+        }
+    }
+    kinds.into_iter().map(Query::new).collect()
+}
+
+pub(super) struct Commands {
+    rng: StdRng,
+    backup: Option<Vec<u8>>,
+    queued: Vec<command::Kind>,
+}
+
+impl Commands {
+    pub(super) fn new(seed: u64) -> Self {
+        Self { rng: StdRng::seed_from_u64(seed), backup: None, queued: Vec::new() }
+    }
+
+    /// A command that suits the replica, whose clock it also moves on.
+    pub(super) fn next(&mut self, replica: &mut Replica) -> Command {
+        replica.unix_millis += self.pick([0, 10, 1000, 100_000]);
+        let kind = self.queued.pop().unwrap_or_else(|| self.kind(replica));
+        let sequence = replica.log_index.saturating_sub(self.pick([0, 0, 0, 1, 9]));
+        let request = RequestId { boot: self.pick([1, 2]), sequence, floor: sequence.saturating_sub(5) };
+        Command { request: matches!(kind, command::Kind::Change(_)).then_some(request), ..command_of(kind) }
+    }
+
+    fn kind(&mut self, replica: &Replica) -> command::Kind {
+        let store = &replica.store;
+        let members = store.members().filter(|_| self.rng.random()).map(|member| member.to_ref()).collect();
+        let sessions = store.session_timers().filter(|_| self.rng.random()).map(|(session, _)| session).collect();
+        match self.rng.random_range(0..100) {
+            0..3 => command::Kind::FailMembers(MemberList { members }),
+            3 => command::Kind::ReapMembers(MemberList { members }),
+            4..6 => command::Kind::ExpireSessions(SessionList { sessions }),
+            6..11 => {
+                command::Kind::Prune(Prune { through_index: store.position().index.saturating_sub(self.pick([0, 9])) })
+            }
+            11 => command::Kind::Recovered(self.rng.random()),
+            12 => {
+                let backup = self.backup.replace(replica.snapshot()).unwrap_or_else(|| Replica::new().snapshot());
+                self.queued = restoring(self.rng.random(), &backup).into_iter().rev().collect();
+                initialize("dc2")
+            }
+            _ => command::Kind::Change(Change::with_results((0..self.pick([1, 1, 1, 3])).map(|_| self.op()))),
+        }
+    }
+
+    fn op(&mut self) -> Op {
+        use Verb::*;
+        let verb = self.pick([Set, Set, Set, Set, Set, Set, Ensure, Cas, Get, Delete, DeleteCas]);
+        match self.rng.random_range(0..40) {
+            0..3 => Op::node(verb, self.node()),
+            3..5 => Op::join(self.node()),
+            5 => Op::leave(self.node()),
+            6..14 => Op::service(verb, self.service()),
+            14..21 => {
+                let service_id = if self.rng.random() { self.pick(SERVICE_IDS) } else { "" };
+                Op::check(verb, check(self.pick(NODES), self.pick(CHECKS), service_id, self.pick(STATUSES)))
+            }
+            21..23 => Op::resource(verb, intentions(self.pick(SERVICES), &[self.pick(SERVICES)])),
+            23..28 => {
+                use SessionVerb::*;
+                Op::session(self.pick([Create, Create, Create, Renew, Destroy]), self.session())
+            }
+            _ => {
+                use KvVerb::*;
+                let verb =
+                    self.pick([Set, Set, Set, Cas, Lock, Lock, Lock, Unlock, Delete, Delete, DeleteTree, GetTree]);
+                Op::kv(verb, KvEntry { session: self.pick(SESSIONS).into(), ..entry(self.pick(KEYS), self.pick(TAGS)) })
+            }
+        }
+    }
+
+    fn node(&mut self) -> Node {
+        let id = self.pick([None, Some(1), Some(2), Some(3)]).map(uuid).unwrap_or_default();
+        Node { id, address: self.pick(["127.0.0.1", "127.0.0.2"]).into(), ..node(self.pick(NODES)) }
+    }
+
+    fn service(&mut self) -> Service {
+        let tags = (0..self.pick([0, 1, 2])).map(|_| self.pick(TAGS).into()).collect();
+        let plain = Service { tags, ..service(self.pick(NODES), self.pick(SERVICE_IDS), self.pick(SERVICES)) };
+        let proxy = Proxy { destination_service_name: self.pick(SERVICES).into(), ..Proxy::default() };
+        match self.rng.random_range(0..4) {
+            0 => Service { kind: ServiceKind::ConnectProxy.into(), port: 1, proxy: Some(proxy.into()), ..plain },
+            1 => Service { connect_native: true, ..plain },
+            _ => plain,
+        }
+    }
+
+    fn session(&mut self) -> Session {
+        Session {
+            behavior: self.pick([SessionBehavior::Release, SessionBehavior::Delete]).into(),
+            lock_delay_nanos: self.pick([0, 5 * SECOND_NANOS]),
+            ttl_nanos: self.pick([0, 10 * SECOND_NANOS]),
+            node_checks: (0..self.pick([0, 1])).map(|_| self.pick(CHECKS).into()).collect(),
+            ..session(self.pick(SESSIONS), self.pick(NODES))
+        }
+    }
+
+    fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
+        choices[self.rng.random_range(0..N)]
+    }
+}
