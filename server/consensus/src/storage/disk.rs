@@ -1,0 +1,149 @@
+//! The journal on disk: raft-log, whose thread shares one fsync among the writes that are waiting.
+
+use std::{io, ops::Range, sync::Arc, time::Duration};
+
+use raft_log::{RaftLog, api::raft_log_writer::RaftLogWriter, chunked_wal};
+
+use super::{
+    Folder, Scan,
+    frame::Framed,
+    guard::Guard,
+    journal::{Journal, Marks, Record, Synced},
+    ledger::weight,
+};
+use crate::{
+    StorageError,
+    types::{Entry, LogId, Payload, Vote},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct LogTypes;
+
+impl raft_log::Types for LogTypes {
+    type LogId = Framed<LogId>;
+    type LogPayload = Framed<Payload>;
+    type Vote = Framed<Vote>;
+    type Callback = Completion;
+    type UserData = ();
+
+    fn log_index(id: &Framed<LogId>) -> u64 {
+        id.0.index
+    }
+
+    fn payload_size(payload: &Framed<Payload>) -> u64 {
+        weight(&payload.0)
+    }
+}
+
+pub(super) fn log_config(folder: &Folder) -> Result<Arc<raft_log::Config>, StorageError> {
+    let path = folder.log();
+    let dir = path.to_str().ok_or_else(|| StorageError::io(&path)(io::Error::other("its path is not UTF-8")))?;
+    let wal = chunked_wal::Config {
+        read_buffer_size: Some(256 << 10),
+        chunk_max_records: Some(16_384),
+        chunk_max_size: Some(4 << 20),
+        // Zero would turn group commit off, and the default millisecond is most of a lone write's latency.
+        flush_batch_wait: Some(Duration::from_micros(50)),
+        ..chunked_wal::Config::new(dir)
+    };
+    // Larger than a chunk, since raft-log cannot read the open chunk back from disk.
+    Ok(Arc::new(raft_log::Config { wal, log_cache_max_items: Some(32_768), log_cache_capacity: Some(16 << 20) }))
+}
+
+pub(crate) struct DiskJournal {
+    log: RaftLog<LogTypes>,
+    guard: Arc<Guard>,
+    /// The offset at which the last record ends.
+    written: u64,
+}
+
+impl DiskJournal {
+    /// Opens the log, unless that would lose something that was synced.
+    pub(crate) fn open(folder: &Folder) -> Result<Self, StorageError> {
+        let path = folder.log();
+        // Opening cuts off whatever looks like a torn write, so the verdict has to come first.
+        if let Some(reason) = Scan::check(folder)? {
+            return Err(StorageError::damaged(&path, reason));
+        }
+        let log = RaftLog::open(log_config(folder)?).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData | io::ErrorKind::Other => StorageError::damaged(&path, error),
+            _ => StorageError::io(&path)(error),
+        })?;
+        let guard = Guard::open(&folder.guard()).map_err(StorageError::io(&folder.guard()))?;
+        let mut journal = Self { written: log.stat().open_chunk.global_end, log, guard: Arc::new(guard) };
+        // A killed process leaves records that were never synced, and Raft takes all that it finds as durable.
+        let synced = journal.sync(Box::new(drop)).and_then(|()| journal.log.wait_worker_idle());
+        synced.map_err(StorageError::io(&path))?;
+        Ok(journal)
+    }
+
+    #[cfg(test)]
+    pub(super) fn fsyncs(&self) -> u64 {
+        self.log.stat().flush_metrics.sync_batch_count
+    }
+}
+
+impl Journal for DiskJournal {
+    fn marks(&self) -> Marks {
+        let state = self.log.log_state();
+        Marks {
+            vote: state.vote().map(|vote| vote.0),
+            purged: state.purged().map(|id| id.0),
+            committed: state.committed().map(|id| id.0),
+            last: state.last().map(|id| id.0),
+        }
+    }
+
+    fn read(&self, indexes: Range<u64>) -> Box<dyn Iterator<Item = io::Result<Entry>> + '_> {
+        let records = self.log.read(indexes.start, indexes.end);
+        Box::new(records.map(|record| record.map(|(id, payload)| Entry { log_id: id.0, payload: payload.0 })))
+    }
+
+    fn write(&mut self, record: Record) -> io::Result<()> {
+        let segment = match record {
+            Record::Vote(vote) => self.log.save_vote(Framed(vote)),
+            Record::Append(entry) => self.log.append([(Framed(entry.log_id), Framed(entry.payload))]),
+            Record::Commit(id) => self.log.commit(Framed(id)),
+            Record::TruncateAfter(id) => self.log.truncate(id.map_or(0, |id| id.index + 1)),
+            Record::Purge(id) => self.log.purge(Framed(id)),
+        }?;
+        self.written = raft_log::codeq::Span::end(&segment).0;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.log.flush(false, None)
+    }
+
+    fn sync(&mut self, then: Synced) -> io::Result<()> {
+        self.log.flush(true, Some(Completion { guard: self.guard.clone(), offset: self.written, then: Some(then) }))
+    }
+
+    fn close(self: Box<Self>) -> io::Result<()> {
+        self.log.wait_worker_idle()
+    }
+}
+
+/// Runs on raft-log's thread once an fsync has returned.
+pub(super) struct Completion {
+    guard: Arc<Guard>,
+    offset: u64,
+    then: Option<Synced>,
+}
+
+impl raft_log::Callback for Completion {
+    fn send(mut self, synced: io::Result<()>) {
+        if let Some(then) = self.then.take() {
+            then(synced.and_then(|()| self.guard.advance(self.offset)));
+        }
+    }
+}
+
+/// After a failed write, raft-log's thread drops the rest of its queue without a word.
+impl Drop for Completion {
+    fn drop(&mut self) {
+        if let Some(then) = self.then.take() {
+            then(Err(io::Error::other("an earlier write to the log failed")));
+        }
+    }
+}
