@@ -57,7 +57,7 @@ impl HttpTarget {
         for (name, values) in text {
             let name = HeaderName::try_from(&name).map_err(|_| format!("{name:?} is not a header's name"))?;
             for value in values {
-                let value = secret(value).ok_or_else(|| format!("the header {name} has a control character"))?;
+                let value = secret(&value).ok_or_else(|| format!("the header {name} has a control character"))?;
                 headers.append(&name, value);
             }
         }
@@ -86,11 +86,11 @@ pub(crate) fn parse_url(text: &str) -> Result<(Uri, Option<HeaderValue>), &'stat
 fn basic_authorization(credentials: &str) -> Option<HeaderValue> {
     let separator = if credentials.contains(':') { "" } else { ":" };
     let decoded: Vec<u8> = percent_decode_str(credentials).chain(separator.bytes()).collect();
-    secret(format!("Basic {}", BASE64_STANDARD.encode(decoded)))
+    secret(&format!("Basic {}", BASE64_STANDARD.encode(decoded)))
 }
 
-fn secret(text: String) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(text).ok()?;
+fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
     value.set_sensitive(true);
     Some(value)
 }
