@@ -15,6 +15,10 @@ mod registry;
 mod run;
 mod state;
 mod sync;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefinition};
 pub use error::{Error, OpenError};

@@ -6,6 +6,8 @@ mod http;
 mod proxy;
 mod service;
 mod sidecar;
+#[cfg(test)]
+mod tests;
 
 pub use check::{CheckDefinition, status};
 pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Target, Thresholds, maintenance_id};

@@ -4,6 +4,8 @@
 //! only until the machine restarts, so the page cache is durable enough for them.
 
 mod convert;
+#[cfg(test)]
+mod tests;
 
 #[allow(unreachable_pub, clippy::all)]
 mod stored {

@@ -1,6 +1,8 @@
 //! The health of every check, as a pure core: edits, results and the time go in, and the state to publish comes out.
 
 mod alias;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,6 +2,8 @@
 
 mod http;
 mod redirect;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::time::Duration;

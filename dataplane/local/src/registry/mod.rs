@@ -3,6 +3,8 @@
 mod edit;
 mod index;
 mod restore;
+#[cfg(test)]
+mod tests;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

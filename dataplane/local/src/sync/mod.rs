@@ -1,6 +1,8 @@
 //! Anti-entropy: keeps the catalog's copy of this node equal to the local state.
 
 mod difference;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,0 +1,169 @@
+use std::sync::Arc;
+
+use legation_proto::Health::{Critical, Passing, Warning};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+use super::*;
+use crate::CheckDefinition;
+use crate::definition::CheckKind;
+use crate::testing::read;
+
+/// Answers as the path says: `/204`, `/302?LOCATION`, `/endless`, `/stalled` or `/silent`. The body is the request.
+async fn answer(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()> {
+    let mut request = String::new();
+    while !request.contains("\r\n\r\n") || (request.contains("Content-Length: 4") && !request.ends_with("ping")) {
+        request.push(stream.read_u8().await?.into());
+    }
+    let target = request.split(' ').nth(1).unwrap();
+    let (path, location) = target.split_once('?').unwrap_or((target, target));
+    match path {
+        "/silent" => {}
+        "/stalled" => stream.write_all(b"HTTP/1.1 200 OK\r\n\r\nso far").await?,
+        "/endless" => loop {
+            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+        },
+        _ => {
+            let head =
+                format!("HTTP/1.1 {} X\r\nLocation: {location}\r\nContent-Length: {}", &path[1..], request.len());
+            stream.write_all(format!("{head}\r\n\r\n{request}").as_bytes()).await?;
+        }
+    }
+    stream.read_u8().await.map(drop)
+}
+
+async fn serve(address: &str, tls: Option<TlsAcceptor>) -> String {
+    let listener = TcpListener::bind((address, 0)).await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            match tls.clone() {
+                Some(tls) => tokio::spawn(async move { answer(tls.accept(stream).await?).await }),
+                None => tokio::spawn(answer(stream)),
+            };
+        }
+    });
+    address
+}
+
+async fn run(prober: &Prober, keys: &str) -> Verdict {
+    let check: CheckDefinition = read(&format!(r#"name = "c" interval = "1s" {keys}"#));
+    let CheckKind::Probe(probe) = check.kind else { panic!("not a probe") };
+    prober.once(&probe).await
+}
+
+async fn get(path: &str, keys: &str) -> Verdict {
+    let address = serve("127.0.0.1", None).await;
+    run(&Prober::new("127.0.0.1"), &format!(r#"http = "http://{address}{path}" {keys}"#)).await
+}
+
+const POST: &str = r#"method = "post" body = "ping" header { x-key = ["one", "two"] Host = ["web.test"] }"#;
+
+#[tokio::test]
+async fn the_http_status_decides_the_health() {
+    for (path, expected) in
+        [("/200", Passing), ("/204", Passing), ("/429", Warning), ("/404", Critical), ("/503", Critical)]
+    {
+        assert_eq!(get(path, "").await.status, expected, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_method_headers_and_body_are_sent() {
+    let output = get("/200", POST).await.output;
+    for part in
+        ["200 OK Output: POST /200 HTTP/1.1\r\n", "X-Key: one\r\nX-Key: two\r\n", "Host: web.test\r\n", "\r\n\r\nping"]
+    {
+        assert!(output.contains(part), "{output}");
+    }
+}
+
+#[tokio::test]
+async fn redirects_are_followed_as_a_browser_follows_them() {
+    assert!(get("/302?/200", POST).await.output.contains("Output: GET /200"));
+    assert!(get("/307?200", POST).await.output.ends_with("ping"));
+    assert_eq!(get("/302?/200", "disable_redirects = true").await.status, Critical);
+    assert!(get("/302", "").await.output.ends_with("more than 10 redirects"));
+}
+
+#[tokio::test]
+async fn headers_do_not_follow_a_redirect_to_another_host() {
+    let other = serve("127.0.0.2", None).await;
+    let verdict = get(&format!("/307?http://{other}/200"), POST).await;
+    assert!(verdict.output.contains(&format!("Host: {other}")) && !verdict.output.contains("X-Key"), "{verdict:?}");
+}
+
+#[test]
+fn a_location_is_resolved_against_the_request() {
+    let base = "http://a/b/c?q".parse().unwrap();
+    for (reference, expected) in [
+        ("https://x/y", "https://x/y"),
+        ("//x/y", "http://x/y"),
+        ("/d?u=http://x", "http://a/d?u=http://x"),
+        ("d", "http://a/b/d"),
+        ("?r", "http://a/b/c?r"),
+        ("../../d/.", "http://a/d/"),
+    ] {
+        assert_eq!(redirect::resolve(&base, reference).unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_never_ends_is_cut_and_a_head_that_never_comes_is_critical() {
+    let endless = get("/endless", r#"timeout = "1h""#).await;
+    assert_eq!((endless.status, endless.output.len()), (Passing, crate::limits::OUTPUT_BYTES));
+    let (stalled, silent) = tokio::join!(get("/stalled", r#"timeout = "2s""#), get("/silent", r#"timeout = "50ms""#));
+    assert!(stalled.status == Passing && stalled.output.ends_with("so far"), "{stalled:?}");
+    assert!(silent.status == Critical && silent.output.ends_with("no answer within 50ms"), "{silent:?}");
+}
+
+#[tokio::test]
+async fn https_needs_a_trusted_certificate_for_the_name_unless_told_not_to_verify() {
+    let issued = rcgen::generate_simple_self_signed(["web.test".to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config = builder.with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key);
+    let address = serve("127.0.0.1", Some(Arc::new(config.unwrap()).into())).await;
+
+    let (trusting, wary) = (Prober::new(""), Prober::new(""));
+    let mut roots = RootCertStore::empty();
+    roots.add(issued.cert.der().clone()).unwrap();
+    trusting.tls.roots.set(roots.into()).unwrap();
+    let status =
+        async |prober, keys: &str| run(prober, &format!(r#"http = "https://{address}/200" {keys}"#)).await.status;
+
+    assert_eq!(status(&wary, "tls_skip_verify = true").await, Passing);
+    assert!(!wary.tls.roots.initialized());
+    assert_eq!(status(&wary, r#"tls_server_name = "web.test""#).await, Critical);
+    assert_eq!(status(&trusting, r#"tls_server_name = "web.test""#).await, Passing);
+    assert_eq!(status(&trusting, "").await, Critical);
+}
+
+#[tokio::test]
+async fn a_tcp_check_passes_while_something_listens() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (prober, keys) = (Prober::new(""), format!(r#"tcp = "{}""#, socket.local_addr().unwrap()));
+    assert_eq!(run(&prober, &keys).await.status, Critical);
+    let _listener = socket.listen(1).unwrap();
+    assert_eq!(run(&prober, &keys).await.status, Passing);
+}
+
+#[test]
+fn probes_hurry_only_while_a_critical_check_has_never_passed_and_not_for_long() {
+    let (start, interval) = (Instant::now(), Duration::from_secs(10));
+    let wait = |pace: &mut Pace, at: Duration, result, status| pace.next(start + at, result, status) - (start + at);
+
+    let mut pace = Pace::new(interval, start);
+    assert_eq!(wait(&mut pace, Duration::ZERO, Critical, Passing), interval);
+    assert_eq!(wait(&mut pace, interval, Critical, Critical), STARTUP_INTERVAL);
+    assert_eq!(wait(&mut pace, STARTUP, Critical, Critical), interval);
+
+    let mut pace = Pace::new(interval, start);
+    assert_eq!(wait(&mut pace, Duration::ZERO, Passing, Passing), interval);
+    assert_eq!(wait(&mut pace, interval, Critical, Critical), interval);
+}
