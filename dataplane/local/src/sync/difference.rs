@@ -92,13 +92,12 @@ fn is_member(node: &Node, catalog: &CatalogNode) -> bool {
 }
 
 fn set_service(entry: &ServiceEntry, catalog: &CatalogNode) -> Option<Op> {
-    let mut wanted = Service::clone(&entry.service);
+    let mut wanted = Service { weights: Some(entry.service.effective_weights()), ..Service::clone(&entry.service) };
     if let Some(&held) = catalog.services.get(wanted.id.as_str()) {
         if wanted.enable_tag_override && !entry.tags_pending {
             wanted.tags.clone_from(&held.tags);
         }
-        (wanted.create_index, wanted.modify_index) = (held.create_index, held.modify_index);
-        if wanted == *held {
+        if wanted == (Service { create_index: 0, modify_index: 0, ..held.clone() }) {
             return None;
         }
     }

@@ -47,7 +47,8 @@ impl Catalog {
                 let (verb, service) = (op.verb(), op.service.unwrap());
                 let id = service.id.clone();
                 if verb == Verb::Set {
-                    self.services.insert(id.clone(), Service { modify_index: 7, ..service });
+                    let weights = Some(service.effective_weights());
+                    self.services.insert(id.clone(), Service { weights, modify_index: 7, ..service });
                 } else {
                     self.services.remove(&id);
                     self.checks.retain(|_, check| check.service_id != id);
