@@ -19,12 +19,11 @@ use prost::Message;
 use crate::draft::Draft;
 
 /// Runs every operation, even after one has failed, so that the outcome lists each refusal.
-pub(crate) fn run(draft: &mut Draft, change: Change, origin_node: &str) -> Outcome {
+pub(crate) fn run(draft: &mut Draft, change: Change) -> Outcome {
     if change.encoded_len() > CHANGE_BYTES {
         return too_large(format!("the change is over {CHANGE_BYTES} bytes")).into();
     }
-    let mut report =
-        Report { origin_node, results: change.with_results.then(Vec::new), result_bytes: 0, warnings: BTreeSet::new() };
+    let mut report = Report { results: change.with_results.then(Vec::new), result_bytes: 0, warnings: BTreeSet::new() };
     let mut refusals = Vec::new();
     for (op_index, op) in (0..).zip(change.ops) {
         if let Err(refusal) = run_op(draft, op, &mut report) {
@@ -60,15 +59,14 @@ fn operand<T>(value: Option<T>) -> Result<T, Refusal> {
 }
 
 /// What the caller of a change is told, if it takes effect.
-struct Report<'a> {
-    origin_node: &'a str,
+struct Report {
     /// Absent if they are not wanted, or no longer fit.
     results: Option<Vec<Row>>,
     result_bytes: usize,
     warnings: BTreeSet<String>,
 }
 
-impl Report<'_> {
+impl Report {
     /// Adds to the results. The rows are only made if they are wanted.
     fn results(&mut self, rows: impl IntoIterator<Item = impl Into<Row>>) -> Result<(), Refusal> {
         let Some(results) = &mut self.results else { return Ok(()) };

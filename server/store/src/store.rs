@@ -62,7 +62,8 @@ impl Store {
     ) -> Result<Outcome, UnknownCommand> {
         let kind = take_known(&mut command)?;
         self.index = (log_index + self.offset).max(self.index + 1);
-        self.unix_millis = self.unix_millis.max(command.unix_millis);
+        // Not the greatest so far: one command from a clock far ahead would stop time for everyone after it.
+        self.unix_millis = command.unix_millis;
 
         if let Some(earlier) = command.request.and_then(|request| self.replies.recall(request, self.unix_millis)) {
             let index = if earlier.index == 0 { self.index } else { earlier.index };
@@ -84,7 +85,7 @@ impl Store {
     fn execute(&mut self, kind: Kind, command: &Command, touched: &mut Touched) -> Result<Outcome, Refusal> {
         self.require_version("the request", command.version.max(version_needed(&kind)))?;
         match kind {
-            Kind::Change(change) => return Ok(self.change(change, &command.origin_node, touched)),
+            Kind::Change(change) => return Ok(self.change(change, touched)),
             Kind::Initialize(initialize) => self.initialize(initialize, touched)?,
             Kind::FailMembers(list) => self.edit_each(&list.members, Draft::fail_member, touched),
             Kind::ReapMembers(list) => self.edit_each(&list.members, Draft::reap_member, touched),
@@ -98,7 +99,8 @@ impl Store {
         Ok(Outcome::default())
     }
 
-    pub(crate) fn require_version(&self, what: &str, needed: u32) -> Result<(), Refusal> {
+    /// Refuses what needs a higher version than every server is known to support.
+    pub fn require_version(&self, what: &str, needed: u32) -> Result<(), Refusal> {
         let current = self.cluster_version;
         if needed <= current {
             return Ok(());
@@ -111,9 +113,9 @@ impl Store {
         Draft::new(self.tables.clone(), self.index, self.unix_millis)
     }
 
-    fn change(&mut self, change: Change, origin_node: &str, touched: &mut Touched) -> Outcome {
+    fn change(&mut self, change: Change, touched: &mut Touched) -> Outcome {
         let mut draft = self.draft();
-        let outcome = ops::run(&mut draft, change, origin_node);
+        let outcome = ops::run(&mut draft, change);
         if outcome.refusals.is_empty() {
             self.tables = draft.commit(touched);
         }
@@ -176,7 +178,7 @@ impl Store {
     /// Answers a change that only reads.
     pub fn inspect(&self, change: Change) -> Outcome {
         let outcome = if change.is_read_only() {
-            ops::run(&mut self.draft(), change, "")
+            ops::run(&mut self.draft(), change)
         } else {
             Refusal::invalid("a change that writes must go through the log").into()
         };
@@ -193,7 +195,7 @@ impl Store {
         self.ca().is_some()
     }
 
-    /// The latest time that any command has carried.
+    /// The time that the last command carried.
     pub fn unix_millis(&self) -> u64 {
         self.unix_millis
     }

@@ -155,9 +155,7 @@ fn identify_node(tenancy: &mut Option<Tenancy>, node: &str, problems: &mut Probl
 }
 
 fn warn_if_synced(draft: &Draft, tenancy: &Option<Tenancy>, node: &str, report: &mut Report) {
-    if let Some(member) = draft.member(tenancy, node).filter(|member| member.alive)
-        && !names::same(node, report.origin_node)
-    {
+    if let Some(member) = draft.member(tenancy, node).filter(|member| member.alive) {
         report.warn(format!(
             "the node {:?} has a live dataplane, whose anti-entropy will undo this: use that dataplane's agent API",
             member.node

@@ -120,7 +120,9 @@ impl Lock {
 }
 
 impl LockDelay {
+    /// A delay that ends implausibly late was set by a wrong clock, and must not block its lock for that long.
     pub(crate) fn has_lapsed(&self, unix_millis: u64) -> bool {
-        self.until_unix_millis <= unix_millis
+        const IMPLAUSIBLE_MILLIS: u64 = 5 * 60 * 1000;
+        !(1..IMPLAUSIBLE_MILLIS).contains(&self.until_unix_millis.saturating_sub(unix_millis))
     }
 }

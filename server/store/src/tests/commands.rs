@@ -100,15 +100,14 @@ fn only_the_first_founding_counts_and_its_key_is_never_shown() {
 }
 
 #[test]
-fn neither_the_index_nor_the_time_falls() {
+fn the_index_never_falls() {
     let mut replica = Replica::new();
-    let (index, unix_millis) = (replica.store.position().index, replica.unix_millis);
+    let index = replica.store.position().index;
     replica.log_index += 3;
     replica.store.advance(replica.log_index);
     replica.store.advance(1);
     assert_eq!(replica.store.position().index, index + 3);
-    replica.unix_millis = 0;
-    assert_eq!((replica.write([]).index, replica.store.unix_millis()), (index + 4, unix_millis));
+    assert_eq!(replica.write([]).index, index + 4);
 }
 
 #[test]

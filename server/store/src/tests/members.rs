@@ -93,19 +93,17 @@ fn a_failed_or_external_holder_of_the_name_is_replaced_with_all_that_it_had() {
 }
 
 #[test]
-fn a_catalog_write_from_elsewhere_is_told_that_anti_entropy_will_undo_it() {
+fn a_catalog_write_to_a_live_members_node_is_told_that_anti_entropy_will_undo_it() {
     let mut replica = joined();
-    let warnings = |replica: &mut Replica, origin_node: &str| {
+    let warnings = |replica: &mut Replica| {
         let ops = [set_node(node("Edge")), set_service(service("edge", "db", "db"))];
-        let change = command_of(command::Kind::Change(Change::new(ops)));
-        replica.apply(Command { origin_node: origin_node.into(), ..change }).accepted().unwrap().warnings
+        replica.write(ops).warnings
     };
-    assert_eq!(warnings(&mut replica, "EDGE"), [""; 0]);
-    assert!(matches!(&*warnings(&mut replica, "other"), [only] if only.contains("anti-entropy will undo")));
+    assert!(matches!(&*warnings(&mut replica), [only] if only.contains("anti-entropy will undo")));
     assert_eq!(replica.read::<Node>(Kind::NodeWithId(uuid(1))).len(), 1, "a write with no id keeps the member's");
     assert_eq!(replica.write([Op::service(Verb::Delete, service("edge", "web", ""))]).warnings.len(), 1);
     fail(&mut replica);
-    assert_eq!(warnings(&mut replica, "other"), [""; 0]);
+    assert_eq!(warnings(&mut replica), [""; 0]);
 }
 
 #[test]

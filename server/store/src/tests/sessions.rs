@@ -103,6 +103,16 @@ fn a_lock_delay_follows_a_lost_session_outlives_the_key_and_is_at_most_a_minute(
 }
 
 #[test]
+fn a_clock_far_ahead_does_not_block_a_lock_until_the_others_catch_up() {
+    const DAY_MILLIS: u64 = 24 * 3600 * 1000;
+    let mut replica = holding(Session { lock_delay_nanos: 15 * SECOND_NANOS, ..holder() });
+    replica.unix_millis += DAY_MILLIS;
+    replica.write([on_session(Destroy, "holder")]);
+    replica.unix_millis -= DAY_MILLIS;
+    assert_eq!(replica.attempt([with_session(Lock, "k", "other")]).refusals, []);
+}
+
+#[test]
 fn a_renewal_changes_no_answer_and_beats_an_expiry_that_was_proposed_before_it() {
     let mut replica = holding(Session { ttl_nanos: 10 * SECOND_NANOS, ..holder() });
     let expiry = |replica: &Replica| {
