@@ -1,6 +1,6 @@
 //! Generates the messages and services, with a compiler written in Rust so that no `protoc` is needed.
 
-const FILES: [&str; 2] = ["legation/v1/command.proto", "legation/v1/feed.proto"];
+const FILES: [&str; 3] = ["legation/v1/command.proto", "legation/v1/feed.proto", "legation/v1/presence.proto"];
 
 /// Messages that are keys of ordered maps.
 const ORDERED: [&str; 5] = ["Tenancy", "Query", "All", "InstancesQuery", "ResourceQuery"];

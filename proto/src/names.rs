@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{CaRoots, Tenancy};
+use crate::{CaRoots, Problems, Refusal, Tenancy};
 
 /// Stands for any service in an intention.
 pub const WILDCARD: &str = "*";
@@ -20,6 +20,22 @@ pub fn fold(name: &str) -> String {
 /// Whether two names differ at most in letter case.
 pub fn same(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) || (!one.is_ascii() || !other.is_ascii()) && fold(one) == fold(other)
+}
+
+/// Reads a node's name, as a setting gives it.
+pub fn parse_node(name: &str) -> Result<String, Refusal> {
+    let mut problems = Problems::default();
+    problems.name("the node's name", name);
+    problems.into_result().map(|()| name.into())
+}
+
+/// Reads a datacenter's name, which must fit a DNS label and a SPIFFE id as it is.
+pub fn parse_datacenter(name: &str) -> Result<String, Refusal> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if plain && (1..=63).contains(&name.len()) {
+        return Ok(fold(name));
+    }
+    Err(Refusal::invalid(format!("{name:?} is not a datacenter: use 1 to 63 letters, digits, dashes or underscores")))
 }
 
 impl Tenancy {

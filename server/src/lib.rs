@@ -1,1 +1,21 @@
 //! The Legation server: the feed, liveness and the CA, around Raft and the store.
+//!
+//! [`feed`] and [`liveness`] are pure, and public so that a simulation can drive them. The rest is their shell.
+
+mod admin;
+mod backup;
+pub mod ca;
+mod calls;
+pub mod cli;
+mod duties;
+pub mod feed;
+mod feed_service;
+mod hub;
+mod presence;
+mod replica;
+mod run;
+mod server;
+#[cfg(test)]
+mod testing;
+
+pub use duties::liveness;

@@ -1,0 +1,118 @@
+//! Saving and restoring the whole store, as streams.
+
+mod archive;
+pub(crate) mod schedule;
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream::BoxStream};
+use legation_link::Peer;
+use legation_proto::{
+    All, ArchiveChunk, Refusal, RefusalCode, RestoreChunk, RestoreCommit, SaveRequest,
+    backup_server::{Backup, BackupServer},
+    command::Kind,
+    limits::{CHUNK_BYTES, VALUE_BYTES},
+};
+use legation_store::RESTORE_BYTES;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    task::spawn_blocking,
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::server::{Server, command, new_epoch};
+
+/// Each holds a thread, and a copy of the store that later writes cannot free.
+const CONCURRENT_SAVES: usize = 4;
+
+pub(crate) fn service(server: Arc<Server>) -> BackupServer<impl Backup> {
+    BackupServer::new(Service {
+        server,
+        saves: Semaphore::new(CONCURRENT_SAVES).into(),
+        restores: Semaphore::new(1).into(),
+    })
+}
+
+struct Service {
+    server: Arc<Server>,
+    saves: Arc<Semaphore>,
+    restores: Arc<Semaphore>,
+}
+
+#[tonic::async_trait]
+impl Backup for Service {
+    type SaveStream = BoxStream<'static, Result<ArchiveChunk, Status>>;
+
+    async fn save(&self, request: Request<SaveRequest>) -> Result<Response<Self::SaveStream>, Status> {
+        Peer::require_node(&request)?;
+        let permit = claim(&self.saves, "this server is saving as many backups as it may")?;
+        let store = if request.get_ref().stale { self.server.store() } else { self.server.current_store().await? };
+        if !store.is_initialized() {
+            return Err(Status::unavailable("this server has not loaded the store yet"));
+        }
+        let term = self.server.consensus.status().borrow().term;
+        let (sender, chunks) = mpsc::channel(1);
+        spawn_blocking(move || {
+            let _permit = permit;
+            let out = ChunkWriter { sender: &sender, index: store.position().index };
+            if let Err(error) = archive::write(&store, term, io::BufWriter::with_capacity(CHUNK_BYTES, out)) {
+                let _ = sender.blocking_send(Err(Status::internal(error.to_string())));
+            }
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(chunks))))
+    }
+
+    async fn restore(&self, request: Request<Streaming<ArchiveChunk>>) -> Result<Response<All>, Status> {
+        let (node, _) = Peer::require_node(&request)?;
+        let _permit = claim(&self.restores, "this server is already restoring a backup")?;
+        let chunks = request.into_inner().map_ok(|chunk| chunk.data).map_err(io::Error::other);
+        let reader = SyncIoBridge::new(StreamReader::new(chunks));
+        let state = spawn_blocking(|| archive::read(reader, RESTORE_BYTES)).await.unwrap_or_else(|e| Err(e.into()));
+        let state = state.map_err(|error| Refusal::invalid(format!("the archive cannot be restored: {error}")))?;
+        replace_store(&self.server, state.into()).await?;
+        tracing::warn!(node, "restored a backup");
+        Ok(Response::new(All {}))
+    }
+}
+
+/// Sends the state through the log in pieces, which have no effect until the last command.
+async fn replace_store(server: &Server, state: Bytes) -> Result<(), Refusal> {
+    let restore = new_epoch();
+    let chunks = (0..state.len()).step_by(VALUE_BYTES).map(|offset| {
+        let data = state.slice(offset..state.len().min(offset + VALUE_BYTES));
+        Kind::RestoreChunk(RestoreChunk { restore, offset: offset as u64, data })
+    });
+    for kind in chunks.chain([Kind::RestoreCommit(RestoreCommit { restore, length: state.len() as u64 })]) {
+        server.commit(command(kind)).await?.accepted()?;
+    }
+    Ok(())
+}
+
+fn claim(places: &Arc<Semaphore>, busy: &str) -> Result<OwnedSemaphorePermit, Refusal> {
+    places.clone().try_acquire_owned().map_err(|_| Refusal::new(RefusalCode::Busy, busy))
+}
+
+/// Blocks while the dataplane is not reading.
+struct ChunkWriter<'a> {
+    sender: &'a mpsc::Sender<Result<ArchiveChunk, Status>>,
+    index: u64,
+}
+
+impl Write for ChunkWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let bytes = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        let chunk = ArchiveChunk { data: Bytes::copy_from_slice(bytes), index: std::mem::take(&mut self.index) };
+        self.sender.blocking_send(Ok(chunk)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! The settings of `server run`.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    num::{NonZeroU64, NonZeroUsize},
+    ops::RangeInclusive,
+    time::Duration,
+};
+
+use legation_consensus::Compaction;
+use legation_hcl::{format_duration, parse_duration};
+use legation_host::{CommonFlags, Configured, Settings, SettingsError, linux};
+use legation_link::{Admission, ClusterKey, DEFAULT_PORT, Secrets};
+use legation_proto::names;
+
+use crate::{backup::schedule::Schedule, run::Config};
+
+const ADMIN_PORT: u16 = 8305;
+const HOUR: Duration = Duration::from_secs(3600);
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+const BACKUPS_RETAINED: NonZeroUsize = NonZeroUsize::new(24).expect("it is not zero");
+const NO_ACLS: &str = "this release has no ACLs, so whoever reaches a dataplane may read and change everything; \
+                       give --acl off to accept that";
+
+#[derive(clap::Args)]
+pub(super) struct Flags {
+    /// Run alone on loopback, with no secrets, keeping nothing
+    #[arg(long)]
+    dev: bool,
+    /// This server's name [default: the host's name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// The one UDP and TCP port for dataplanes and other servers [with --dev: 127.0.0.1:8300]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<String>,
+    /// Where others reach that port, if not at --listen
+    #[arg(long, value_name = "IP[:PORT]")]
+    advertise: Option<String>,
+    /// Where to serve /health and /ready [default: port 8305 of --listen; with --dev: nowhere]
+    #[arg(long, value_name = "IP:PORT")]
+    admin: Option<String>,
+    /// Where the log and snapshots are kept
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The cluster.key that `server init` wrote
+    #[arg(long, value_name = "FILE")]
+    cluster_key_file: Option<String>,
+    /// How many new servers must meet to found the cluster. Without it, this server only joins one
+    #[arg(long, value_name = "N")]
+    bootstrap_expect: Option<String>,
+    /// Another server, or a DNS name for several; may be repeated, and is retried for ever
+    #[arg(long, value_name = "HOST[:PORT]")]
+    join: Vec<String>,
+    /// The datacenter's name, which is in DNS names and certificates and cannot be changed later [default: dc1]
+    #[arg(long, value_name = "NAME")]
+    datacenter: Option<String>,
+    /// Must be `off`, unless --dev is given: this release has no ACLs, and refuses `deny` and `allow`
+    #[arg(long, value_name = "MODE")]
+    acl: Option<String>,
+    /// How long services' certificates last, and so how long the mesh outlives its servers [default: 72h]
+    #[arg(long, value_name = "DURATION")]
+    leaf_ttl: Option<String>,
+    /// How long a failed node stays in the catalog [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    reap_after: Option<String>,
+    /// Write backups to this folder at intervals
+    #[arg(long, value_name = "DIR")]
+    backup_dir: Option<String>,
+    /// The time between backups; none is written while nothing changes [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    backup_interval: Option<String>,
+    /// How many backups to keep [default: 24]
+    #[arg(long, value_name = "N")]
+    backup_retain: Option<String>,
+    /// How many log entries come between Raft's snapshots [default: 32768]
+    #[arg(long, value_name = "N")]
+    raft_snapshot_threshold: Option<String>,
+    /// How many log entries are kept behind a snapshot [default: 8192]
+    #[arg(long, value_name = "N")]
+    raft_trailing_logs: Option<String>,
+    #[command(flatten)]
+    common: CommonFlags,
+}
+
+impl Flags {
+    pub(super) fn configure(&self) -> Result<Configured<Config>, SettingsError> {
+        self.common.configure(|settings| self.read(settings))
+    }
+
+    fn read(&self, settings: &mut Settings) -> Option<Config> {
+        let addresses = self.addresses(settings);
+        let name = settings.one("node", &self.node, "node_name").parse_with(names::parse_node);
+        let datacenter = settings.one("datacenter", &self.datacenter, "datacenter").parse_with(names::parse_datacenter);
+        let leaf_ttl = settings.one("leaf-ttl", &self.leaf_ttl, "leaf_cert_ttl");
+        let leaf_ttl = leaf_ttl.parse_with(duration_in(Duration::from_secs(10)..=YEAR)).unwrap_or(72 * HOUR);
+        let reap_after = settings.one("reap-after", &self.reap_after, "reconnect_timeout");
+        let reap_after = reap_after.parse_with(duration_in(Duration::from_secs(10)..=YEAR)).unwrap_or(HOUR);
+        let (backups, compaction) = (self.backups(settings), self.compaction(settings));
+        self.require_acls_off(settings);
+
+        let data_dir = settings.one("data-dir", &self.data_dir, "data_dir");
+        let key = settings.one("cluster-key-file", &self.cluster_key_file, "cluster_key_file");
+        let expect = settings.one("bootstrap-expect", &self.bootstrap_expect, "bootstrap_expect");
+        let join = settings.many("join", &self.join, "retry_join");
+        let (data_dir, key, bootstrap_expect, admission) = if self.dev {
+            for setting in [&data_dir, &key, &expect, &join] {
+                setting.refuse("a --dev server runs alone, has no secrets and keeps nothing");
+            }
+            (None, Some(Secrets::generate().cluster_key), 1, Admission::Open)
+        } else {
+            let expect = if join.is_given() { expect } else { expect.required_because("or else give --join") };
+            let key = key.required_because("`server init` writes it").secret(ClusterKey::parse);
+            (data_dir.required().path(), key, expect.parse_with(founders).unwrap_or(0), Admission::JoinToken)
+        };
+        let join = join.parse_all();
+
+        let Addresses { listen, advertised, admin } = addresses?;
+        let consensus = legation_consensus::Config {
+            name: name.unwrap_or_else(linux::hostname),
+            address: advertised,
+            data_dir,
+            bootstrap_expect,
+            join,
+            datacenter: datacenter.unwrap_or_else(|| "dc1".into()),
+            version: legation_store::VERSION,
+            compaction,
+        };
+        Some(Config { consensus, listen, admin, key: key?, admission, leaf_ttl, reap_after, backups })
+    }
+
+    fn addresses(&self, settings: &mut Settings) -> Option<Addresses> {
+        let address = |port| move |text: &str| self.address(text, port);
+        let listen = settings.one("listen", &self.listen, "bind_addr");
+        let advertise = settings.one("advertise", &self.advertise, "advertise_addr");
+        let admin = settings.one("admin", &self.admin, "admin_addr").parse_with(address(ADMIN_PORT));
+        let listen = if self.dev {
+            Some(listen.parse_with(address(DEFAULT_PORT)).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()))
+        } else {
+            listen.required().parse_with(address(DEFAULT_PORT))
+        };
+        let advertised =
+            advertise.parse_with(address(listen.map_or(DEFAULT_PORT, |listen| listen.port()))).or(listen)?;
+        if advertised.ip().is_unspecified() {
+            advertise.place().fault(format!("no one can reach {advertised}: give one of this machine's own addresses"));
+        }
+        let listen = listen?;
+        let admin = admin.or((!self.dev).then(|| SocketAddr::new(listen.ip(), ADMIN_PORT)));
+        Some(Addresses { listen, advertised, admin })
+    }
+
+    fn address(&self, text: &str, default_port: u16) -> Result<SocketAddr, String> {
+        let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, default_port)));
+        match address {
+            Ok(address) if self.dev && !address.ip().is_loopback() => Err("a --dev server stays on loopback".into()),
+            Ok(address) => Ok(address),
+            Err(_) => Err(format!("{text:?} is not an address: use IP or IP:PORT")),
+        }
+    }
+
+    /// The default is `deny`, so that no cluster is open unless its operator said so.
+    fn require_acls_off(&self, settings: &mut Settings) {
+        let in_files = settings.files().get("acl");
+        let enabled = in_files.as_ref().and_then(|acl| acl.fields(|acl| acl.optional::<bool>("enabled"))).flatten();
+        let flag = settings.flag("acl", &self.acl);
+        flag.parse_with(|mode| match mode.to_ascii_lowercase().as_str() {
+            "off" => Ok(()),
+            "deny" | "allow" => Err(format!("{mode} is refused: {NO_ACLS}")),
+            _ => Err(format!("{mode:?} is not a mode: use off")),
+        });
+        match (in_files, enabled) {
+            (Some(acl), Some(true)) => acl.at("enabled").fault(NO_ACLS),
+            (_, None) if !self.dev => drop(flag.required_because(NO_ACLS)),
+            _ => {}
+        }
+    }
+
+    fn backups(&self, settings: &mut Settings) -> Option<Schedule> {
+        let folder = settings.one("backup-dir", &self.backup_dir, "backup_dir");
+        let interval = settings.one("backup-interval", &self.backup_interval, "backup_interval");
+        let retain = settings.one("backup-retain", &self.backup_retain, "backup_retain");
+        let folder = if interval.is_given() || retain.is_given() {
+            folder.required_because("the other backup settings need it")
+        } else {
+            folder
+        };
+        let interval = interval.parse_with(duration_in(Duration::from_secs(1)..=YEAR)).unwrap_or(HOUR);
+        let retain = retain.parse().unwrap_or(BACKUPS_RETAINED);
+        Some(Schedule { folder: folder.path()?, interval, retain })
+    }
+
+    fn compaction(&self, settings: &mut Settings) -> Compaction {
+        let mut compaction = Compaction::default();
+        let threshold =
+            settings.one("raft-snapshot-threshold", &self.raft_snapshot_threshold, "raft_snapshot_threshold");
+        let trailing = settings.one("raft-trailing-logs", &self.raft_trailing_logs, "raft_trailing_logs");
+        compaction.snapshot_after.entries =
+            threshold.parse().map_or(compaction.snapshot_after.entries, NonZeroU64::get);
+        compaction.keep.entries = trailing.parse().unwrap_or(compaction.keep.entries);
+        compaction
+    }
+}
+
+struct Addresses {
+    listen: SocketAddr,
+    advertised: SocketAddr,
+    admin: Option<SocketAddr>,
+}
+
+fn founders(text: &str) -> Result<u32, String> {
+    text.parse()
+        .ok()
+        .filter(|count| *count <= 9)
+        .ok_or_else(|| format!("{text:?} is not a number of servers: use 1, 3 or 5"))
+}
+
+fn duration_in(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> {
+    move |text| match parse_duration(text) {
+        Ok(duration) if range.contains(&duration) => Ok(duration),
+        Ok(_) => Err(format!(
+            "{text} is not between {} and {}",
+            format_duration(*range.start()),
+            format_duration(*range.end())
+        )),
+        Err(error) => Err(error.to_string()),
+    }
+}

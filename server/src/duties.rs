@@ -1,0 +1,122 @@
+//! What only the leader does: found the cluster, judge nodes and sessions, prune, and raise the cluster version.
+
+mod expiry;
+pub mod liveness;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use expiry::Expiry;
+use legation_consensus::Status;
+use legation_proto::{MemberList, Prune, SessionList, command::Kind};
+use legation_store::Store;
+use liveness::{LONGEST_HOLD, Liveness};
+use tokio::time::timeout;
+
+use crate::{
+    ca,
+    server::{Server, unix_millis},
+};
+
+const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// A leader that was frozen or stalled for this long could not have heard anyone, and starts its clocks again.
+const BLIND_AFTER: Duration = Duration::from_secs(3);
+/// The index of a deleted thing is kept for one to two of these, which is longer than any blocking query lasts.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(15 * 60);
+/// Bounds an entry of the log. The rest go at the next review.
+const ITEMS_PER_COMMAND: usize = 1000;
+
+/// Carries out the duties whenever this server leads.
+pub(crate) async fn run_forever(server: &Server, datacenter: &str, reap_after: Duration) {
+    let mut status = server.consensus.status();
+    loop {
+        let Ok(term) = status.wait_for(|status| status.is_leader).await.map(|status| status.term) else { return };
+        // What earlier leaders committed must be applied before any of it is judged.
+        let Ok(store) = server.current_store().await else { continue };
+        let mut tenure = Tenure::new(&store, datacenter, reap_after);
+        loop {
+            let (seen, now) = (status.borrow_and_update().clone(), Instant::now());
+            if !seen.is_leader || seen.term != term || now > tenure.reviewed_at + BLIND_AFTER {
+                break;
+            }
+            server.heard.take().iter().for_each(|id| tenure.liveness.heard(id, now));
+            for command in tenure.review(&server.store(), &seen, now) {
+                // Whatever fails is found again at the next review.
+                if let Err(error) = server.commit_as_leader(command).await {
+                    tracing::warn!(%error, "a duty of the leader was not committed");
+                }
+            }
+            let _ = timeout(REVIEW_INTERVAL, status.changed()).await;
+        }
+    }
+}
+
+/// What a leader keeps in memory for as long as it leads without a break.
+struct Tenure<'a> {
+    datacenter: &'a str,
+    liveness: Liveness,
+    expiry: Expiry,
+    holding: bool,
+    reviewed_at: Instant,
+    /// When to prune next, and through which index.
+    prune: (Instant, u64),
+}
+
+impl<'a> Tenure<'a> {
+    fn new(store: &Store, datacenter: &'a str, reap_after: Duration) -> Self {
+        let now = Instant::now();
+        let prune = (now + PRUNE_INTERVAL, store.position().index);
+        Self {
+            datacenter,
+            liveness: Liveness::new(reap_after),
+            expiry: Expiry::default(),
+            holding: false,
+            reviewed_at: now,
+            prune,
+        }
+    }
+
+    fn review(&mut self, store: &Store, status: &Status, now: Instant) -> Vec<Kind> {
+        self.reviewed_at = now;
+        if !store.is_initialized() {
+            let founding = ca::found(self.datacenter, SystemTime::now());
+            return Vec::from_iter(
+                founding.inspect_err(|error| tracing::error!(%error, "cannot make the CA")).map(Kind::Initialize),
+            );
+        }
+        let mut commands = self.judge_nodes(store, now);
+        let expired = first_few(self.expiry.review(store.session_timers(), now));
+        commands.extend(expired.map(|sessions| Kind::ExpireSessions(SessionList { sessions })));
+
+        let supported = status.servers.iter().map(|server| server.version).min();
+        commands.extend(supported.filter(|&version| version > store.cluster_version()).map(Kind::RaiseVersion));
+
+        if now >= self.prune.0 {
+            let (_, through_index) = std::mem::replace(&mut self.prune, (now + PRUNE_INTERVAL, store.position().index));
+            commands.extend(store.needs_pruning(through_index).then_some(Kind::Prune(Prune { through_index })));
+        }
+        commands
+    }
+
+    fn judge_nodes(&mut self, store: &Store, now: Instant) -> Vec<Kind> {
+        let verdict = self.liveness.review(store.members(), now, unix_millis());
+        match (std::mem::replace(&mut self.holding, verdict.held > 0), verdict.held) {
+            (false, 1..) => tracing::warn!(
+                "most nodes went silent at once, so the fault may be the servers' own: holding their health for up to {LONGEST_HOLD:?}"
+            ),
+            (true, 0) => tracing::warn!("no longer holding the health of silent nodes"),
+            _ => {}
+        }
+        let (fail, reap) = (first_few(verdict.fail), first_few(verdict.reap));
+        fail.iter().flatten().for_each(|member| tracing::warn!(node = member.node, "a node is silent, and has failed"));
+        reap.iter()
+            .flatten()
+            .for_each(|member| tracing::info!(node = member.node, "removing a node that failed long ago"));
+        let fail = fail.map(|members| Kind::FailMembers(MemberList { members }));
+        fail.into_iter().chain(reap.map(|members| Kind::ReapMembers(MemberList { members }))).collect()
+    }
+}
+
+fn first_few<T>(mut items: Vec<T>) -> Option<Vec<T>> {
+    items.truncate(ITEMS_PER_COMMAND);
+    (!items.is_empty()).then_some(items)
+}

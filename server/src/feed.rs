@@ -1,0 +1,282 @@
+//! The server's end of every feed, with no sockets and no clock.
+//!
+//! Frames and new states of the store go in; frames come out of [`Feed::poll_transmit`]. What needs Raft is handed
+//! back as [`Work`]. A link that is not polled costs bounded memory and delays no other.
+
+mod link;
+mod subscription;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use legation_proto::{
+    Call, DownBatch, Position, Problems, Query, Refusal, RefusalCode, ServerList, limits::VIEWS_PER_LINK, reply,
+    up_frame,
+};
+use legation_store::{Store, Touched};
+use link::{Admission, Link};
+use subscription::{Delta, Subscription};
+use topic::Topic;
+
+/// Names a stream, among all that this server has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(u64);
+
+/// What a frame needs from outside the feed.
+#[derive(Debug)]
+pub enum Work {
+    /// Bring the feed up to the leader's read index, as of now, and then call [`Feed::confirmed`].
+    Confirm(Ticket),
+    /// Carry out the call, and then call [`Feed::answered`].
+    Call(Call),
+}
+
+/// What waits for a confirmation.
+#[derive(Debug)]
+pub struct Ticket(Waiting);
+
+#[derive(Debug)]
+enum Waiting {
+    Hello(Position),
+    Barrier(u64),
+    Fetch(u64, Query),
+}
+
+/// Every link of one server, and the answers that they subscribe to.
+#[derive(Debug)]
+pub struct Feed {
+    datacenter: String,
+    servers: ServerList,
+    store: Store,
+    /// Whether the store may be served without first asking a leader.
+    loaded: bool,
+    topics: BTreeMap<Query, Topic>,
+    links: BTreeMap<LinkId, Link>,
+    last_link: u64,
+    unadmitted: BTreeSet<LinkId>,
+    woken: BTreeSet<LinkId>,
+}
+
+impl Feed {
+    /// A feed whose store is not loaded yet.
+    pub fn new(datacenter: String) -> Self {
+        Self {
+            datacenter,
+            servers: ServerList::default(),
+            store: Store::default(),
+            loaded: false,
+            topics: BTreeMap::new(),
+            links: BTreeMap::new(),
+            last_link: 0,
+            unadmitted: BTreeSet::new(),
+            woken: BTreeSet::new(),
+        }
+    }
+
+    /// Notes that the store has all that this server ever knew to be committed, and so is at worst stale.
+    pub fn set_loaded(&mut self) {
+        self.loaded = true;
+        self.admit();
+    }
+
+    /// Tells every link of a change among the servers.
+    pub fn set_servers(&mut self, servers: ServerList) {
+        if self.servers != servers {
+            self.servers = servers;
+            self.links.values_mut().for_each(Link::servers_changed);
+            self.woken.extend(self.links.keys());
+        }
+    }
+
+    /// Moves to a later state of the store, given what was touched on the way.
+    pub fn advance(&mut self, store: Store, touched: &Touched, now: Instant) {
+        self.store = store;
+        let Self { store, topics, links, woken, .. } = self;
+        let mut spread = |topic: &Topic, delta: Delta| {
+            for &(link_id, id) in &topic.subscribers {
+                if let Some(link) = links.get_mut(&link_id) {
+                    link.mark(id, &delta, topic, now);
+                    woken.insert(link_id);
+                }
+            }
+        };
+        if touched.everything {
+            for (query, topic) in topics.iter_mut() {
+                if let Some(delta) = topic.reload(store, query) {
+                    spread(topic, delta);
+                }
+            }
+        } else {
+            for touch in &touched.rows {
+                for query in touch.reaches(topics).into_iter().cloned().collect::<Vec<_>>() {
+                    if let Some(topic) = topics.get_mut(&query)
+                        && let Some(delta) = topic.refresh(store, &query, touch)
+                    {
+                        spread(topic, delta);
+                    }
+                }
+            }
+        }
+        self.admit();
+    }
+
+    /// Starts a stream.
+    pub fn open(&mut self) -> LinkId {
+        self.last_link += 1;
+        self.links.insert(LinkId(self.last_link), Link::default());
+        LinkId(self.last_link)
+    }
+
+    /// Ends a stream.
+    pub fn close(&mut self, link_id: LinkId) {
+        self.unadmitted.remove(&link_id);
+        for (id, query) in self.links.remove(&link_id).into_iter().flat_map(Link::into_queries) {
+            self.release(link_id, id, &query);
+        }
+    }
+
+    /// Whether the link has room for the reply to another frame. While it has none, stop reading from it.
+    pub fn wants_input(&self, link_id: LinkId) -> bool {
+        self.links.get(&link_id).is_some_and(Link::has_room)
+    }
+
+    /// Takes a frame from a dataplane.
+    pub fn handle(&mut self, link_id: LinkId, frame: up_frame::Kind, now: Instant) -> Option<Work> {
+        let link = self.links.get_mut(&link_id)?;
+        let work = match frame {
+            up_frame::Kind::Hello(newest) => {
+                link.admission = Admission::Reaching(newest);
+                self.unadmitted.insert(link_id);
+                self.admit();
+                self.unadmitted.contains(&link_id).then_some(Work::Confirm(Ticket(Waiting::Hello(newest))))?
+            }
+            up_frame::Kind::Heartbeat(id) => {
+                link.heartbeat(id);
+                return None;
+            }
+            up_frame::Kind::Subscribe(ask) => {
+                self.subscribe(link_id, ask.id, Subscription::new(ask.query.unwrap_or_default(), ask.known), now);
+                return None;
+            }
+            up_frame::Kind::Unsubscribe(id) => {
+                self.unsubscribe(link_id, id);
+                return None;
+            }
+            up_frame::Kind::Fetch(ask) => Work::Confirm(Ticket(Waiting::Fetch(ask.id, ask.query.unwrap_or_default()))),
+            up_frame::Kind::Barrier(id) => Work::Confirm(Ticket(Waiting::Barrier(id))),
+            up_frame::Kind::Call(call) => Work::Call(call),
+        };
+        self.links.get_mut(&link_id)?.working += 1;
+        Some(work)
+    }
+
+    /// Completes a [`Work::Confirm`].
+    pub fn confirmed(&mut self, link_id: LinkId, ticket: Ticket, result: Result<(), Refusal>, now: Instant) {
+        let Some(link) = self.links.get_mut(&link_id) else { return };
+        link.working -= 1;
+        match (ticket.0, result) {
+            (Waiting::Hello(seen), Ok(())) if link.admission == Admission::Reaching(seen) => {
+                link.admission = Admission::Confirmed;
+                self.admit();
+            }
+            // It is admitted if this server catches up by itself. Otherwise the dataplane gives up on it.
+            (Waiting::Hello(_), _) => {}
+            (Waiting::Barrier(id), Ok(())) => link.hold_barrier(id),
+            (Waiting::Fetch(id, query), Ok(())) => self.subscribe(link_id, id, Subscription::once(query), now),
+            (Waiting::Barrier(id) | Waiting::Fetch(id, _), Err(refusal)) => {
+                link.reply(id, reply::Kind::Refusal(refusal))
+            }
+        }
+    }
+
+    /// Completes a [`Work::Call`].
+    pub fn answered(&mut self, link_id: LinkId, id: u64, reply: reply::Kind) {
+        if let Some(link) = self.links.get_mut(&link_id) {
+            link.working -= 1;
+            link.reply(id, reply);
+        }
+    }
+
+    /// The next frames for a link, given how long ago this server was in contact with a leader.
+    ///
+    /// Call it after anything is done for the link, and when [`Self::poll_woken`] names it, until it gives nothing.
+    pub fn poll_transmit(&mut self, link_id: LinkId, leader_contact: Duration, now: Instant) -> Option<DownBatch> {
+        let Self { datacenter, servers, store, topics, .. } = self;
+        let world = link::World { datacenter, servers, topics, position: store.position(), leader_contact, now };
+        let (frames, fetched) = self.links.get_mut(&link_id)?.poll(&world);
+        for id in fetched {
+            self.unsubscribe(link_id, id);
+        }
+        (!frames.is_empty()).then_some(DownBatch { frames })
+    }
+
+    /// A link that has something new to send.
+    pub fn poll_woken(&mut self) -> Option<LinkId> {
+        self.woken.pop_first()
+    }
+
+    fn subscribe(&mut self, link_id: LinkId, id: u64, subscription: Subscription, now: Instant) {
+        self.unsubscribe(link_id, id);
+        let Some(link) = self.links.get_mut(&link_id) else { return };
+        let query = subscription.query();
+        if let Err(refusal) = check(query, link.subscription_count()) {
+            return link.reply(id, reply::Kind::Refusal(refusal));
+        }
+        let topic = self.topics.entry(query.clone()).or_insert_with(|| Topic::load(&self.store, query));
+        topic.subscribers.insert((link_id, id));
+        link.add(id, subscription, now);
+    }
+
+    fn unsubscribe(&mut self, link_id: LinkId, id: u64) {
+        if let Some(query) = self.links.get_mut(&link_id).and_then(|link| link.remove(id)) {
+            self.release(link_id, id, &query);
+        }
+    }
+
+    fn release(&mut self, link_id: LinkId, id: u64, query: &Query) {
+        let Some(topic) = self.topics.get_mut(query) else { return };
+        topic.subscribers.remove(&(link_id, id));
+        if topic.subscribers.is_empty() {
+            self.topics.remove(query);
+        }
+    }
+
+    /// Welcomes each waiting link to which this server would show nothing older than it has seen.
+    fn admit(&mut self) {
+        if !self.store.is_initialized() {
+            return;
+        }
+        let ours = self.store.position();
+        let reached =
+            |seen: Position| seen == Position::default() || seen.epoch == ours.epoch && seen.index <= ours.index;
+        self.unadmitted.retain(|link_id| {
+            let Some(link) = self.links.get_mut(link_id) else { return false };
+            if matches!(link.admission, Admission::Reaching(seen) if !(self.loaded && reached(seen))) {
+                return true;
+            }
+            link.admission = Admission::Welcoming;
+            self.woken.insert(*link_id);
+            false
+        });
+    }
+}
+
+fn check(query: &Query, subscriptions: usize) -> Result<(), Refusal> {
+    if query.kind.is_none() {
+        return Err(Refusal::new(RefusalCode::Unsupported, "this server does not know that query: upgrade it"));
+    }
+    if subscriptions >= VIEWS_PER_LINK {
+        return Err(Refusal::new(
+            RefusalCode::Busy,
+            format!("this dataplane holds its limit of {VIEWS_PER_LINK} views"),
+        ));
+    }
+    let mut problems = Problems::default();
+    problems.tenancy(query.tenancy.as_ref());
+    problems.into_result()
+}

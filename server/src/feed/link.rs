@@ -1,0 +1,222 @@
+//! What one dataplane is owed, and the order in which it gets it.
+//!
+//! Replies and progress go first. Subscriptions then take turns, a chunk each. A barrier goes out once every debt
+//! that was open when it was confirmed has been settled.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use legation_proto::{
+    All, DownFrame, Position, Progress, Query, Reply, ServerList, Welcome, down_frame,
+    limits::{CALLS_PER_LINK, CHUNK_BYTES, RESULT_BYTES},
+    reply,
+};
+use prost::Message;
+
+use super::{
+    subscription::{Debt, Delta, Subscription},
+    topic::Topic,
+};
+
+/// How far a link is from being served.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Admission {
+    /// It has not said hello.
+    #[default]
+    Silent,
+    /// It waits for this server to reach the position that it has seen.
+    Reaching(Position),
+    /// This server is current with the leader, so whatever the dataplane has seen does not matter.
+    Confirmed,
+    Welcoming,
+    Admitted,
+}
+
+/// The server's state, as a link reports it.
+pub(super) struct World<'a> {
+    pub(super) datacenter: &'a str,
+    pub(super) servers: &'a ServerList,
+    pub(super) topics: &'a BTreeMap<Query, Topic>,
+    pub(super) position: Position,
+    pub(super) leader_contact: Duration,
+    pub(super) now: Instant,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Link {
+    pub(super) admission: Admission,
+    /// Work that has been handed out and not completed.
+    pub(super) working: usize,
+    subscriptions: BTreeMap<u64, Subscription>,
+    /// The subscriptions that are owed something, in the order of their turns.
+    turns: VecDeque<u64>,
+    debts: Debts,
+    /// Each barrier's id, after the last debt that it waits for.
+    barriers: VecDeque<(Debt, u64)>,
+    replies: VecDeque<Reply>,
+    reply_bytes: usize,
+    heartbeat: Option<u64>,
+    servers_changed: bool,
+}
+
+#[derive(Debug, Default)]
+struct Debts {
+    last: Debt,
+    /// When each was taken.
+    open: BTreeMap<Debt, Instant>,
+}
+
+impl Debts {
+    fn take(&mut self, now: Instant) -> Debt {
+        self.last += 1;
+        self.open.insert(self.last, now);
+        self.last
+    }
+
+    fn settled_through(&self, debt: Debt) -> bool {
+        self.open.first_key_value().is_none_or(|(&oldest, _)| oldest > debt)
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    frames: Vec<DownFrame>,
+    bytes: usize,
+}
+
+impl Batch {
+    fn push(&mut self, kind: down_frame::Kind) {
+        self.bytes += kind.encoded_len();
+        self.frames.push(DownFrame { kind: Some(kind) });
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= CHUNK_BYTES
+    }
+}
+
+impl Link {
+    pub(super) fn has_room(&self) -> bool {
+        self.working + self.barriers.len() + self.replies.len() < CALLS_PER_LINK && self.reply_bytes < RESULT_BYTES
+    }
+
+    pub(super) fn subscription_count(&self) -> usize {
+        self.subscriptions.len()
+    }
+
+    pub(super) fn heartbeat(&mut self, id: u64) {
+        self.heartbeat = Some(id);
+    }
+
+    pub(super) fn servers_changed(&mut self) {
+        self.servers_changed = true;
+    }
+
+    pub(super) fn reply(&mut self, id: u64, kind: reply::Kind) {
+        let reply = Reply { id, kind: Some(kind) };
+        self.reply_bytes += reply.encoded_len();
+        self.replies.push_back(reply);
+    }
+
+    pub(super) fn hold_barrier(&mut self, id: u64) {
+        self.barriers.push_back((self.debts.last, id));
+    }
+
+    pub(super) fn add(&mut self, id: u64, mut subscription: Subscription, now: Instant) {
+        subscription.owe_snapshot(self.debts.take(now));
+        self.subscriptions.insert(id, subscription);
+        self.turns.push_back(id);
+    }
+
+    pub(super) fn remove(&mut self, id: u64) -> Option<Query> {
+        let subscription = self.subscriptions.remove(&id)?;
+        for debt in subscription.debts() {
+            self.debts.open.remove(&debt);
+            self.turns.retain(|&turn| turn != id);
+        }
+        Some(subscription.into_query())
+    }
+
+    pub(super) fn into_queries(self) -> impl Iterator<Item = (u64, Query)> {
+        self.subscriptions.into_iter().map(|(id, subscription)| (id, subscription.into_query()))
+    }
+
+    /// Notes that a subscription's topic has changed.
+    pub(super) fn mark(&mut self, id: u64, delta: &Delta, topic: &Topic, now: Instant) {
+        let Some(subscription) = self.subscriptions.get_mut(&id) else { return };
+        if subscription.debts().next().is_none() {
+            self.turns.push_back(id);
+        }
+        subscription.owe(delta, topic, || self.debts.take(now));
+    }
+
+    /// The next frames, and the fetches that they complete.
+    pub(super) fn poll(&mut self, world: &World) -> (Vec<DownFrame>, Vec<u64>) {
+        let (mut batch, mut fetched) = (Batch::default(), Vec::new());
+        if matches!(self.admission, Admission::Welcoming | Admission::Admitted) {
+            self.push_news(&mut batch, world);
+            self.push_replies(&mut batch);
+            self.push_chunks(&mut batch, world, &mut fetched);
+            while let Some((_, id)) = self.barriers.pop_front_if(|(debt, _)| self.debts.settled_through(*debt)) {
+                batch.push(down_frame::Kind::Reply(Reply { id, kind: Some(reply::Kind::BarrierPassed(All {})) }));
+            }
+        }
+        (batch.frames, fetched)
+    }
+
+    fn push_news(&mut self, batch: &mut Batch, world: &World) {
+        let servers_changed = std::mem::take(&mut self.servers_changed);
+        if let Admission::Welcoming = std::mem::replace(&mut self.admission, Admission::Admitted) {
+            let (servers, progress) = (Some(world.servers.clone()), Some(self.progress(0, world)));
+            batch.push(down_frame::Kind::Welcome(Welcome { datacenter: world.datacenter.into(), servers, progress }));
+        } else if servers_changed {
+            batch.push(down_frame::Kind::Servers(world.servers.clone()));
+        }
+        if let Some(heartbeat) = self.heartbeat.take() {
+            batch.push(down_frame::Kind::Progress(self.progress(heartbeat, world)));
+        }
+    }
+
+    fn progress(&self, heartbeat: u64, world: &World) -> Progress {
+        let backlog = self.debts.open.values().next().map(|&since| world.now.saturating_duration_since(since));
+        Progress {
+            heartbeat,
+            position: Some(world.position),
+            leader_contact_millis: world.leader_contact.as_millis() as u64,
+            backlog_millis: backlog.unwrap_or_default().as_millis() as u64,
+        }
+    }
+
+    fn push_replies(&mut self, batch: &mut Batch) {
+        while !batch.is_full()
+            && let Some(reply) = self.replies.pop_front()
+        {
+            self.reply_bytes -= reply.encoded_len();
+            batch.push(down_frame::Kind::Reply(reply));
+        }
+    }
+
+    /// Adds at least one chunk if any is owed, so that a flood of replies cannot starve the views.
+    fn push_chunks(&mut self, batch: &mut Batch, world: &World, fetched: &mut Vec<u64>) {
+        while let Some(id) = self.turns.pop_front() {
+            let Some(subscription) = self.subscriptions.get_mut(&id) else { continue };
+            let Some((update, settled)) = subscription.next_chunk(id, &world.topics[subscription.query()]) else {
+                continue;
+            };
+            batch.push(down_frame::Kind::Update(update));
+            if let Some(debt) = settled {
+                self.debts.open.remove(&debt);
+            }
+            if subscription.once && settled.is_some() {
+                fetched.push(id);
+            } else if subscription.debts().next().is_some() {
+                self.turns.push_back(id);
+            }
+            if batch.is_full() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+use legation_proto::{
+    Change, Command, Fetch, Initialize, KvEntry, KvVerb, Op, Subscribe, Update, command, down_frame,
+    limits::CHUNK_BYTES, query,
+};
+
+use super::*;
+
+const EPOCH: u64 = 7;
+
+/// A feed over a store that the test writes to directly.
+struct Rig {
+    feed: Feed,
+    store: Store,
+    now: Instant,
+}
+
+impl Rig {
+    fn unloaded() -> Self {
+        let mut rig = Self { feed: Feed::new("dc1".into()), store: Store::default(), now: Instant::now() };
+        let founding = Initialize { epoch: EPOCH, ..crate::ca::found("dc1", std::time::SystemTime::now()).unwrap() };
+        rig.apply(command::Kind::Initialize(founding));
+        rig
+    }
+
+    /// With one link, which has been welcomed.
+    fn new() -> (Self, LinkId) {
+        let mut rig = Self::unloaded();
+        rig.feed.set_loaded();
+        let link = rig.hello(Position::default()).0;
+        rig.drain(link);
+        (rig, link)
+    }
+
+    fn apply(&mut self, kind: command::Kind) {
+        let (mut touched, command) = (Touched::default(), Command { kind: Some(kind), ..Command::default() });
+        let outcome = self.store.apply(self.store.position().index, command, &mut touched).unwrap();
+        assert_eq!(outcome.refusals, []);
+        self.feed.advance(self.store.clone(), &touched, self.now);
+    }
+
+    fn kv(&mut self, verb: KvVerb, key: &str, size: usize) {
+        let entry = KvEntry { key: key.into(), value: vec![0; size].into(), ..KvEntry::default() };
+        self.apply(command::Kind::Change(Change::new([Op::kv(verb, entry)])));
+    }
+
+    fn hello(&mut self, seen: Position) -> (LinkId, Option<Work>) {
+        let link = self.feed.open();
+        (link, self.feed.handle(link, up_frame::Kind::Hello(seen), self.now))
+    }
+
+    fn subscribe(&mut self, link: LinkId, id: u64, prefix: &str, known: Option<Position>) {
+        self.feed.handle(link, up_frame::Kind::Subscribe(Subscribe { id, query: Some(tree(prefix)), known }), self.now);
+    }
+
+    fn confirm(&mut self, link: LinkId, work: Option<Work>) {
+        let Some(Work::Confirm(ticket)) = work else { panic!("no confirmation was asked for: {work:?}") };
+        self.feed.confirmed(link, ticket, Ok(()), self.now);
+    }
+
+    fn send_and_confirm(&mut self, link: LinkId, frame: up_frame::Kind) {
+        let work = self.feed.handle(link, frame, self.now);
+        self.confirm(link, work);
+    }
+
+    fn drain(&mut self, link: LinkId) -> Vec<down_frame::Kind> {
+        let batches = std::iter::from_fn(|| self.feed.poll_transmit(link, Duration::ZERO, self.now));
+        batches.flat_map(|batch| batch.frames).filter_map(|frame| frame.kind).collect()
+    }
+
+    fn updates(&mut self, link: LinkId) -> Vec<Update> {
+        let update = |frame| if let down_frame::Kind::Update(update) = frame { Some(update) } else { None };
+        self.drain(link).into_iter().filter_map(update).collect()
+    }
+
+    fn is_welcomed(&mut self, link: LinkId) -> bool {
+        matches!(self.drain(link)[..], [down_frame::Kind::Welcome(_)])
+    }
+}
+
+fn tree(prefix: &str) -> Query {
+    Query::new(query::Kind::KvTree(prefix.into()))
+}
+
+#[test]
+fn a_server_that_has_not_replayed_its_log_serves_nothing() {
+    let mut rig = Rig::unloaded();
+    let (link, _) = rig.hello(Position::default());
+    rig.subscribe(link, 1, "", None);
+    assert_eq!(rig.drain(link), []);
+    rig.feed.set_loaded();
+    assert!(matches!(rig.drain(link)[..], [down_frame::Kind::Welcome(_), down_frame::Kind::Update(_)]));
+}
+
+#[test]
+fn a_server_behind_the_dataplane_waits_until_it_has_caught_up() {
+    let (mut rig, _) = Rig::new();
+    let (link, _) = rig.hello(Position { epoch: EPOCH, index: rig.store.position().index + 1 });
+    assert!(!rig.is_welcomed(link));
+    rig.kv(KvVerb::Set, "a", 1);
+    assert!(rig.is_welcomed(link));
+}
+
+#[test]
+fn a_dataplane_from_another_epoch_waits_for_the_leaders_word() {
+    let (mut rig, _) = Rig::new();
+    let (link, work) = rig.hello(Position { epoch: EPOCH + 1, index: 1 });
+    assert!(!rig.is_welcomed(link));
+    rig.confirm(link, work);
+    assert!(rig.is_welcomed(link));
+}
+
+#[test]
+fn a_current_view_is_not_sent_again() {
+    let (mut rig, link) = Rig::new();
+    rig.kv(KvVerb::Set, "a/1", 1);
+    rig.subscribe(link, 1, "a/", None);
+    let position = rig.updates(link)[0].position;
+    rig.kv(KvVerb::Set, "elsewhere", 1);
+    rig.subscribe(link, 2, "a/", position);
+    assert_eq!(rig.updates(link), [Update { id: 2, reset: false, rows: Vec::new(), position }]);
+}
+
+#[test]
+fn many_changes_of_a_row_reach_a_slow_subscriber_as_one() {
+    let (mut rig, link) = Rig::new();
+    rig.subscribe(link, 1, "", None);
+    rig.drain(link);
+    (1..100).for_each(|size| rig.kv(KvVerb::Set, "a", size));
+    let [update] = &rig.updates(link)[..] else { panic!("not one update") };
+    assert_eq!((update.reset, update.rows.len(), update.position), (false, 1, Some(rig.store.position())));
+}
+
+#[test]
+fn churn_behind_a_stalled_subscriber_turns_into_a_snapshot() {
+    let (mut rig, link) = Rig::new();
+    rig.subscribe(link, 1, "", None);
+    rig.drain(link);
+    for n in 0..300 {
+        rig.kv(KvVerb::Set, &n.to_string(), 1);
+        rig.kv(KvVerb::Delete, &n.to_string(), 0);
+    }
+    assert_eq!(
+        rig.updates(link),
+        [Update { id: 1, reset: true, rows: Vec::new(), position: Some(rig.store.position()) }]
+    );
+}
+
+#[test]
+fn snapshots_take_turns_and_a_barrier_waits_for_them() {
+    let (mut rig, link) = Rig::new();
+    for key in ["a/1", "a/2", "a/3", "b/1", "b/2"] {
+        rig.kv(KvVerb::Set, key, CHUNK_BYTES * 2 / 3);
+    }
+    rig.subscribe(link, 1, "a/", None);
+    rig.subscribe(link, 2, "b/", None);
+    rig.send_and_confirm(link, up_frame::Kind::Barrier(3));
+    let id = |frame| match frame {
+        down_frame::Kind::Update(update) => update.id,
+        down_frame::Kind::Reply(reply) => reply.id,
+        other => panic!("unexpected {other:?}"),
+    };
+    assert_eq!(rig.drain(link).into_iter().map(id).collect::<Vec<_>>(), [1, 2, 1, 2, 1, 3]);
+}
+
+#[test]
+fn progress_admits_to_a_backlog() {
+    let (mut rig, link) = Rig::new();
+    rig.subscribe(link, 1, "", None);
+    rig.now += Duration::from_secs(3);
+    rig.feed.handle(link, up_frame::Kind::Heartbeat(9), rig.now);
+    let down_frame::Kind::Progress(progress) = rig.drain(link).remove(0) else { panic!("progress did not come first") };
+    assert_eq!((progress.heartbeat, progress.backlog_millis), (9, 3000));
+}
+
+#[test]
+fn nothing_is_kept_for_a_finished_fetch_or_a_closed_link() {
+    let (mut rig, link) = Rig::new();
+    rig.send_and_confirm(link, up_frame::Kind::Fetch(Fetch { id: 1, query: Some(tree("a")) }));
+    rig.subscribe(link, 2, "b", None);
+    assert_eq!(rig.updates(link).len(), 2);
+    assert_eq!(rig.feed.topics.keys().collect::<Vec<_>>(), [&tree("b")]);
+    rig.feed.close(link);
+    assert!(rig.feed.topics.is_empty());
+}
+
+#[test]
+fn a_dataplane_that_reads_no_replies_is_not_read_from() {
+    let (mut rig, link) = Rig::new();
+    let mut sent = 0;
+    while rig.feed.wants_input(link) {
+        sent += 1;
+        rig.send_and_confirm(link, up_frame::Kind::Barrier(sent));
+    }
+    assert_eq!(sent as usize, legation_proto::limits::CALLS_PER_LINK);
+    rig.drain(link);
+    assert!(rig.feed.wants_input(link));
+}

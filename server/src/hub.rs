@@ -1,0 +1,71 @@
+//! The feed, shared between the tasks of its links.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{
+    feed::{Feed, LinkId},
+    replica::Published,
+};
+
+pub(crate) struct Hub {
+    published: Arc<Published>,
+    state: Mutex<State>,
+}
+
+struct State {
+    feed: Feed,
+    wakers: HashMap<LinkId, Arc<Notify>>,
+}
+
+/// A link's place in the feed, which it gives up when dropped.
+pub(crate) struct Seat<'a> {
+    hub: &'a Hub,
+    pub(crate) link: LinkId,
+    /// The link has something new to send.
+    pub(crate) woken: Arc<Notify>,
+}
+
+impl Hub {
+    pub(crate) fn new(datacenter: String, published: Arc<Published>) -> Self {
+        Self { published, state: Mutex::new(State { feed: Feed::new(datacenter), wakers: HashMap::new() }) }
+    }
+
+    /// Works on the feed, once it has all that is published. That is what makes a read barrier hold for the feed too.
+    pub(crate) fn feed<T>(&self, work: impl FnOnce(&mut Feed, Instant) -> T) -> T {
+        let State { feed, wakers } = &mut *self.state.lock();
+        let now = Instant::now();
+        if let Some((store, touched)) = self.published.take_news() {
+            feed.advance(store, &touched, now);
+        }
+        let result = work(feed, now);
+        while let Some(link) = feed.poll_woken() {
+            wakers.get(&link).inspect(|waker| waker.notify_one());
+        }
+        result
+    }
+
+    pub(crate) fn seat(&self) -> Seat<'_> {
+        let mut state = self.state.lock();
+        let link = state.feed.open();
+        Seat { hub: self, link, woken: state.wakers.entry(link).or_default().clone() }
+    }
+
+    /// Passes each published store to the feed, if no link has done so first.
+    pub(crate) async fn follow_store(&self) {
+        loop {
+            self.published.changed.notified().await;
+            self.feed(|_, _| ());
+        }
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut state = self.hub.state.lock();
+        state.wakers.remove(&self.link);
+        state.feed.close(self.link);
+    }
+}

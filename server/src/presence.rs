@@ -1,0 +1,67 @@
+//! Gets each heartbeat to the leader, outside the log.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use legation_link::Peer;
+use legation_proto::{
+    All, HeardNodes,
+    presence_client::PresenceClient,
+    presence_server::{Presence, PresenceServer},
+};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tonic::{Request, Response, Status};
+
+use crate::server::Server;
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+const REPORT_DEADLINE: Duration = Duration::from_secs(1);
+/// Keeps a report well inside gRPC's message limit.
+const IDS_PER_REPORT: usize = 32 * 1024;
+
+/// The ids of the nodes that have been heard from since they were last taken.
+#[derive(Default)]
+pub(crate) struct Heard(Mutex<HashSet<Arc<str>>>);
+
+impl Heard {
+    pub(crate) fn insert(&self, ids: impl IntoIterator<Item = Arc<str>>) {
+        self.0.lock().extend(ids);
+    }
+
+    pub(crate) fn take(&self) -> HashSet<Arc<str>> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+pub(crate) fn service(server: Arc<Server>) -> PresenceServer<impl Presence> {
+    PresenceServer::new(Service(server))
+}
+
+struct Service(Arc<Server>);
+
+#[tonic::async_trait]
+impl Presence for Service {
+    async fn report(&self, request: Request<HeardNodes>) -> Result<Response<All>, Status> {
+        Peer::require_server(&request)?;
+        self.0.heard.insert(request.into_inner().ids.into_iter().map(Arc::from));
+        Ok(Response::new(All {}))
+    }
+}
+
+/// Sends the leader what a follower has heard. A lost report is not repeated: several more fit in the grace.
+pub(crate) async fn report_forever(server: &Server) {
+    let status = server.consensus.status();
+    loop {
+        sleep(REPORT_INTERVAL).await;
+        if status.borrow().is_leader {
+            continue;
+        }
+        let ids: Vec<_> = server.heard.take().iter().map(|id| id.to_string()).collect();
+        let Some(mut leader) = server.consensus.leader_channel().map(PresenceClient::new) else { continue };
+        for ids in ids.chunks(IDS_PER_REPORT) {
+            if !matches!(timeout(REPORT_DEADLINE, leader.report(HeardNodes { ids: ids.to_vec() })).await, Ok(Ok(_))) {
+                tracing::debug!("the leader did not take a report of heartbeats");
+            }
+        }
+    }
+}

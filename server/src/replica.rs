@@ -1,0 +1,93 @@
+//! The store as Raft's state machine, and the place where readers find it.
+
+use std::{
+    io::{self, Read, Write},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use legation_consensus::Machine;
+use legation_proto::Command;
+use legation_store::{Store, Touched};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::Notify;
+
+/// If the feed falls this many changed rows behind, it reads everything again, so the list stays bounded.
+const PENDING_TOUCHES: usize = 256 * 1024;
+
+/// The writer's copy of the store.
+pub(crate) struct Replica {
+    store: Store,
+    touched: Touched,
+    published: Arc<Published>,
+}
+
+/// The latest store. Its lock is held only to clone or swap, so no reader ever holds up the writer.
+#[derive(Default)]
+pub(crate) struct Published {
+    latest: Mutex<Latest>,
+    pub(crate) changed: Notify,
+}
+
+#[derive(Default)]
+struct Latest {
+    store: Store,
+    /// What was touched since the feed last looked, if anything was published.
+    unseen: Option<Touched>,
+}
+
+impl Replica {
+    pub(crate) fn new(published: Arc<Published>) -> Self {
+        Self { store: Store::default(), touched: Touched::default(), published }
+    }
+}
+
+impl Published {
+    pub(crate) fn store(&self) -> Store {
+        self.latest.lock().store.clone()
+    }
+
+    pub(crate) fn cluster_version(&self) -> u32 {
+        self.latest.lock().store.cluster_version()
+    }
+
+    /// For the feed alone: the store, if it has changed since the last call, and what was touched meanwhile.
+    pub(crate) fn take_news(&self) -> Option<(Store, Touched)> {
+        let mut latest = self.latest.lock();
+        latest.unseen.take().map(|touched| (latest.store.clone(), touched))
+    }
+}
+
+impl Machine for Replica {
+    fn apply(&mut self, log_index: u64, command: Bytes) -> io::Result<Bytes> {
+        // Decoding from a slice copies, or a small value would keep alive the whole batch that it arrived in.
+        let command = Command::decode(&command[..])?;
+        let outcome = self.store.apply(log_index, command, &mut self.touched).map_err(io::Error::other)?;
+        Ok(outcome.encode_to_vec().into())
+    }
+
+    fn publish(&mut self, log_index: u64) {
+        self.store.advance(log_index);
+        let mut latest = self.published.latest.lock();
+        let _freed_after_the_lock = std::mem::replace(&mut latest.store, self.store.clone());
+        let unseen = latest.unseen.get_or_insert_default();
+        unseen.rows.append(&mut self.touched.rows);
+        if std::mem::take(&mut self.touched.everything) || unseen.rows.len() > PENDING_TOUCHES {
+            *unseen = Touched { rows: Vec::new(), everything: true };
+        }
+        drop(latest);
+        self.published.changed.notify_one();
+    }
+
+    fn snapshot(&self) -> impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static {
+        let store = self.store.clone();
+        move |out| store.write_snapshot(out)
+    }
+
+    fn restore(&mut self, _log_index: u64, snapshot: &mut dyn Read) -> io::Result<()> {
+        self.store = Store::read_snapshot(snapshot)?;
+        self.touched.everything = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! A server's life: start the parts in order, run them until a signal or a failure, and stop them in order.
+
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use futures_util::future::OptionFuture;
+use legation_consensus::{Consensus, Failure, Status, StorageError};
+use legation_host::{Condition, DataDir, DataDirError, Readiness, StopSignals, linux};
+use legation_link::{Admission, BindError, ClusterKey, Dialer, Listener, enrolment_service};
+use tokio::{net::TcpListener, time::sleep};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::{
+    admin,
+    backup::{self, schedule::Schedule},
+    duties, feed_service,
+    hub::Hub,
+    presence,
+    replica::{Published, Replica},
+    server::Server,
+};
+
+const FOUNDING_POLL: Duration = Duration::from_millis(10);
+
+/// Everything that a server is started with.
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) consensus: legation_consensus::Config,
+    pub(crate) listen: SocketAddr,
+    pub(crate) admin: Option<SocketAddr>,
+    pub(crate) key: ClusterKey,
+    pub(crate) admission: Admission,
+    pub(crate) leaf_ttl: Duration,
+    pub(crate) reap_after: Duration,
+    pub(crate) backups: Option<Schedule>,
+}
+
+/// Why a server did not start, or stopped by itself.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RunError {
+    #[error(transparent)]
+    DataDir(#[from] DataDirError),
+    #[error(transparent)]
+    Link(#[from] BindError),
+    #[error("cannot listen on {0}: {1}; stop what holds the port, or choose another --admin")]
+    Admin(SocketAddr, io::Error),
+    #[error("cannot use {} as --backup-dir: {}", .0.display(), .1)]
+    BackupDir(PathBuf, io::Error),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Raft(#[from] Failure),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+pub(crate) async fn run(mut config: Config) -> Result<(), RunError> {
+    let mut signals = StopSignals::install()?;
+    linux::raise_open_file_limit();
+    let _data_dir = config.consensus.data_dir.as_deref().map(DataDir::open).transpose()?;
+    if let Some(backups) = &config.backups {
+        backups.prepare().map_err(|error| RunError::BackupDir(backups.folder.clone(), error))?;
+    }
+    let listener = Listener::bind(config.listen, &config.key, &config.consensus.name)?;
+    if config.consensus.address.port() == 0 {
+        config.consensus.address.set_port(listener.local_addr().port());
+    }
+    let readiness = Readiness::default();
+    let (loaded, member) = (readiness.condition("store", "loading"), readiness.condition("cluster", "starting"));
+    if let Some(address) = config.admin {
+        let listener = TcpListener::bind(address).await.map_err(|error| RunError::Admin(address, error))?;
+        tokio::spawn(admin::serve_forever(listener, readiness));
+    }
+
+    let server = start(&config).await?;
+    tracing::info!(node = config.consensus.name, address = %config.consensus.address, "serving");
+    let stop_listening = CancellationToken::new();
+    let listening = tokio::spawn(listener.serve(routes(&server, &config), stop_listening.clone()));
+    let following = tokio::spawn({
+        let server = server.clone();
+        async move { server.hub.follow_store().await }
+    });
+    let parts = async {
+        tokio::join!(
+            load(&server, &loaded),
+            follow_status(&server, &member),
+            presence::report_forever(&server),
+            duties::run_forever(&server, &config.consensus.datacenter, config.reap_after),
+            OptionFuture::from(config.backups.as_ref().map(|backups| backups.run_forever(&server))),
+        )
+    };
+    let result = tokio::select! {
+        _ = parts => Ok(()),
+        failure = server.consensus.failed() => Err(failure.into()),
+        () = signals.next() => Ok(()),
+    };
+
+    tracing::info!("stopping");
+    member.unmet("stopping");
+    server.stopping.cancel();
+    let orderly = async {
+        server.consensus.stop().await;
+        stop_listening.cancel();
+        let _ = listening.await;
+    };
+    tokio::select! {
+        () = orderly => {}
+        () = signals.next() => {}
+    }
+    following.abort();
+    result
+}
+
+async fn start(config: &Config) -> Result<Arc<Server>, StorageError> {
+    let published = Arc::<Published>::default();
+    let mut dialer = Dialer::for_server(&config.key, &config.consensus.name);
+    if !config.listen.ip().is_unspecified() {
+        // Firewalls know a server by the address that it listens on.
+        dialer = dialer.with_source(config.listen.ip());
+    }
+    Ok(Arc::new(Server {
+        consensus: Consensus::start(config.consensus.clone(), Replica::new(published.clone()), dialer).await?,
+        hub: Hub::new(config.consensus.datacenter.clone(), published.clone()),
+        published,
+        heard: presence::Heard::default(),
+        leaf_ttl: config.leaf_ttl,
+        stopping: CancellationToken::new(),
+    }))
+}
+
+fn routes(server: &Arc<Server>, config: &Config) -> Routes {
+    let routes = Routes::new(enrolment_service(&config.key, config.admission))
+        .add_service(feed_service::service(server.clone()))
+        .add_service(backup::service(server.clone()))
+        .add_service(presence::service(server.clone()));
+    server.consensus.add_routes(routes)
+}
+
+/// Opens the feed once the store is current or, where there is no quorum, once a voter has replayed its own log.
+/// A learner's store may be from any time in the past.
+async fn load(server: &Server, loaded: &Condition) {
+    server.consensus.replayed().await;
+    while server.consensus.read_barrier().await.is_err() && !is_voter(&server.consensus.status().borrow()) {
+        loaded.unmet("catching up with the leader");
+        sleep(FOUNDING_POLL).await;
+    }
+    server.hub.feed(|feed, _| feed.set_loaded());
+    while !server.store().is_initialized() {
+        sleep(FOUNDING_POLL).await;
+    }
+    loaded.met();
+}
+
+async fn follow_status(server: &Server, member: &Condition) {
+    let mut changes = server.consensus.status();
+    loop {
+        let status = changes.borrow_and_update().clone();
+        server.hub.feed(|feed, _| feed.set_servers(status.server_list()));
+        match (status.servers.is_empty(), status.leader.is_some(), is_voter(&status)) {
+            (true, ..) => member.unmet("waiting to join a cluster, or for enough servers to found one"),
+            (_, false, _) => member.unmet("there is no leader"),
+            (_, _, false) => member.unmet("not a voter yet"),
+            _ => member.met(),
+        }
+        if changes.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+fn is_voter(status: &Status) -> bool {
+    status.servers.iter().any(|server| server.id == status.id && server.voter)
+}

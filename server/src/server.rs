@@ -1,0 +1,81 @@
+//! What the parts of a running server share.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use legation_consensus::Consensus;
+use legation_proto::{Command, Outcome, Refusal, command::Kind};
+use legation_store::{Store, version_needed};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+
+use crate::{hub::Hub, presence::Heard, replica::Published};
+
+pub(crate) struct Server {
+    pub(crate) consensus: Consensus,
+    pub(crate) published: Arc<Published>,
+    pub(crate) hub: Hub,
+    /// The nodes that have been heard from, here or, on a leader, anywhere.
+    pub(crate) heard: Heard,
+    pub(crate) leaf_ttl: Duration,
+    /// Cancelled first when the server stops, so that dataplanes have moved before Raft goes.
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Server {
+    /// The store as it is now, which may be stale.
+    pub(crate) fn store(&self) -> Store {
+        self.published.store()
+    }
+
+    /// The store, with every write that was acknowledged before this call.
+    pub(crate) async fn current_store(&self) -> Result<Store, Refusal> {
+        self.consensus.read_barrier().await?;
+        Ok(self.store())
+    }
+
+    /// Commits a command, by way of the leader.
+    pub(crate) async fn commit(&self, command: Command) -> Result<Outcome, Refusal> {
+        outcome(self.consensus.propose(self.encode(&command).await?).await?)
+    }
+
+    /// Commits a command that rests on what this server saw as the leader, and only while it still leads.
+    pub(crate) async fn commit_as_leader(&self, kind: Kind) -> Result<Outcome, Refusal> {
+        outcome(self.consensus.propose_as_leader(self.encode(&command(kind)).await?).await?)?.accepted()
+    }
+
+    /// How stale the store may be. A server that has not met a leader since it started goes by its last command.
+    pub(crate) fn leader_contact(&self) -> Duration {
+        let since_last_command = || Duration::from_millis(unix_millis().saturating_sub(self.store().unix_millis()));
+        self.consensus.leader_contact().unwrap_or_else(since_last_command)
+    }
+
+    /// A command that some server does not know would stop that server, so it must never reach the log.
+    async fn encode(&self, command: &Command) -> Result<Bytes, Refusal> {
+        if command.version > self.published.cluster_version() {
+            self.current_store().await?.require_version("the request", command.version)?;
+        }
+        Ok(command.encode_to_vec().into())
+    }
+}
+
+/// Stamps a command with the time, and with the cluster version that it needs.
+pub(crate) fn command(kind: Kind) -> Command {
+    Command { unix_millis: unix_millis(), version: version_needed(&kind), kind: Some(kind), ..Command::default() }
+}
+
+pub(crate) fn unix_millis() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+/// Epoch 0 is that of a dataplane that has seen nothing.
+pub(crate) fn new_epoch() -> u64 {
+    rand::random_range(1..=u64::MAX)
+}
+
+fn outcome(reply: Bytes) -> Result<Outcome, Refusal> {
+    Outcome::decode(reply).map_err(|error| Refusal::unavailable(format!("the leader's reply cannot be read: {error}")))
+}
