@@ -49,6 +49,7 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::AllInstances(_)
         | Kind::AllChecks(_)
         | Kind::ChecksWithStatus(_)
+        | Kind::ChecksWithNodes(_)
         | Kind::KvKey(_)
         | Kind::KvTree(_)
         | Kind::KvKeys(_)

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use legation_proto::{Check, Query, Service};
+use legation_proto::{All, Check, Query, Service, query::Kind};
 
 use crate::{
     Touch, Touched,
@@ -94,6 +94,9 @@ fn instances_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Que
         Record::Node(node) => {
             for service in tables.under::<Service>(Key::of_node(Space::Service, &node.tenancy, &node.name)) {
                 lists::showing_node(service).for_each(|query| note(query, service.key()));
+            }
+            for check in tables.under::<Check>(Key::of_node(Space::Check, &node.tenancy, &node.name)) {
+                note(lists::query(&node.tenancy, Kind::ChecksWithNodes(All {})), check.key());
             }
         }
         Record::Check(check) => {

@@ -1,7 +1,7 @@
 //! The rows of an answer. A row's key is the key of the record that it shows.
 
 use bytes::Bytes;
-use legation_proto::{Check, Instance, KvEntry, Node, Query, Row, Service, query::Kind};
+use legation_proto::{Check, Instance, KvEntry, Node, Query, Row, Service, Tenancy, query::Kind};
 
 use super::{Tables, lists};
 use crate::key::{Key, Space, under};
@@ -35,6 +35,11 @@ impl Tables {
             Kind::ServiceNames(_) => self.summaries.get(key)?.summary().map(Row::from),
             Kind::Instances(instances) => Some(self.instance(self.get::<Service>(key)?, instances.with_checks).into()),
             Kind::AllInstances(_) => Some(self.instance(self.get::<Service>(key)?, false).into()),
+            Kind::ChecksWithNodes(_) => {
+                let check = self.get::<Check>(key)?;
+                let node = self.node_named(&check.tenancy, &check.node);
+                Some(Instance { node, service: None, checks: vec![Check::clone(check)] }.into())
+            }
             Kind::KvKeys(_) => {
                 Some(KvEntry { value: Bytes::new(), ..KvEntry::clone(self.get::<KvEntry>(key)?) }.into())
             }
@@ -42,11 +47,15 @@ impl Tables {
         }
     }
 
+    fn node_named(&self, tenancy: &Option<Tenancy>, name: &str) -> Option<Node> {
+        self.get::<Node>(&Key::of_node(Space::Node, tenancy, name)).map(|node| Node::clone(node))
+    }
+
     fn instance(&self, service: &Service, with_checks: bool) -> Instance {
         let Service { tenancy, node, id, .. } = service;
         let checks_of = |id| self.listed::<Check>(lists::checks_of(tenancy, node, id)).map(|check| Check::clone(check));
         Instance {
-            node: self.get::<Node>(&Key::of_node(Space::Node, tenancy, node)).map(|node| Node::clone(node)),
+            node: self.node_named(tenancy, node),
             service: Some(service.clone()),
             checks: if with_checks { checks_of("").chain(checks_of(id)).collect() } else { Vec::new() },
         }

@@ -62,6 +62,7 @@ fn of_check(check: &Check) -> Vec<List> {
     let kinds = [
         Kind::AllChecks(All {}),
         Kind::ChecksWithStatus(check.status),
+        Kind::ChecksWithNodes(All {}),
         Kind::NodeContents(check.node.clone()),
         Kind::NodeChecks(check.node.clone()),
     ];
@@ -81,7 +82,7 @@ fn answers(tenancy: &Option<Tenancy>, kinds: impl IntoIterator<Item = Kind>) -> 
     kinds.into_iter().map(|kind| List::Answer(query(tenancy, kind)))
 }
 
-pub(super) fn query(tenancy: &Option<Tenancy>, kind: Kind) -> Query {
+pub(crate) fn query(tenancy: &Option<Tenancy>, kind: Kind) -> Query {
     Query { tenancy: tenancy.clone(), kind: Some(kind) }.canonical()
 }
 

@@ -23,6 +23,7 @@ pub(super) fn queries() -> Vec<Query> {
         Kind::Nodes(ALL),
         Kind::ServiceNames(ALL),
         Kind::AllInstances(ALL),
+        Kind::ChecksWithNodes(ALL),
         Kind::AllChecks(ALL),
         Kind::Sessions(ALL),
         Kind::CaRoots(ALL),
