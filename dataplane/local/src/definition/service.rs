@@ -1,6 +1,6 @@
 //! The definition of a service.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located};
 use legation_proto::{Locality, Service, ServiceAddress, ServiceKind, Validate, Weights, names};
@@ -173,6 +173,7 @@ fn shared_keys(fields: &mut Fields, datacenters: &mut Vec<Located<String>>) -> S
     tenancy(fields);
     fields.refuse("socket_path", NO_SOCKETS);
     fields.refuse("ports", "a service has one `port`");
+    let meta = fields.optional("meta");
     Service {
         id: fields.or_default("id"),
         kind: fields.with("kind", kind).unwrap_or_default().into(),
@@ -180,7 +181,8 @@ fn shared_keys(fields: &mut Fields, datacenters: &mut Vec<Located<String>>) -> S
         address: fields.or_default("address"),
         port: port(fields, "port"),
         tagged_addresses: fields.with("tagged_addresses", |input| input.map(address)).unwrap_or_default(),
-        meta: fields.or_default("meta"),
+        empty_meta: meta.as_ref().is_some_and(BTreeMap::is_empty),
+        meta: meta.unwrap_or_default(),
         weights: fields.nonzero("weights").and_then(|input| weights(&input)),
         enable_tag_override: fields.or_default("enable_tag_override"),
         proxy: fields.nonzero("proxy").and_then(|input| proxy(&input, datacenters)).map(Box::new),
