@@ -1,3 +1,4 @@
 //! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.
 
+pub mod http;
 pub mod mesh;

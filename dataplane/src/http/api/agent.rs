@@ -1,0 +1,98 @@
+//! `/v1/agent`: this node as a whole, and what the routes for its services and checks share.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::http::{
+    error::{Error, Result},
+    params::Params,
+    reply::Reply,
+    request::Request,
+};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Serf's number for a member that is alive.
+const ALIVE: u8 = 1;
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Description<'a> {
+    config: Config<'a>,
+    member: Member<'a>,
+    /// Consul's `info` command takes only text here.
+    stats: BTreeMap<&'static str, BTreeMap<&'static str, String>>,
+    meta: &'a BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Config<'a> {
+    datacenter: &'a str,
+    primary_datacenter: &'a str,
+    node_name: &'a str,
+    #[serde(rename = "NodeID")]
+    node_id: &'a str,
+    server: bool,
+    version: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Member<'a> {
+    name: &'a str,
+    addr: &'a str,
+    tags: BTreeMap<&'static str, &'a str>,
+    status: u8,
+}
+
+pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
+    let datacenter = &request.datacenter().await?;
+    let (node, state, link) =
+        (request.context.local.node(), request.context.local.state(), request.context.uplink.status());
+    let agent = [("services", state.services().count().to_string()), ("checks", state.checks().count().to_string())];
+    let cluster = [
+        ("acl", "disabled".into()),
+        ("server", "false".into()),
+        ("known_servers", link.servers.servers.len().to_string()),
+        ("known_leader", link.known_leader().to_string()),
+        ("linked_server", link.server.map(|address| address.to_string()).unwrap_or_default()),
+    ];
+    Ok(Reply::json(&Description {
+        config: Config {
+            datacenter,
+            primary_datacenter: datacenter,
+            node_name: &node.name,
+            node_id: &node.id,
+            server: false,
+            version: VERSION,
+        },
+        member: Member {
+            name: &node.name,
+            addr: &node.address,
+            tags: [("role", "node"), ("dc", datacenter), ("id", &node.id), ("build", VERSION)].into(),
+            status: ALIVE,
+        },
+        stats: [("agent", agent.into()), ("consul", cluster.into())].into(),
+        meta: &node.meta,
+    }))
+}
+
+pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
+    request.context.local.set_node_maintenance(maintenance_reason(&request.params)?).await?;
+    Ok(Reply::empty())
+}
+
+/// The reason to begin maintenance, or `None` to end it.
+pub(super) fn maintenance_reason(params: &Params) -> Result<Option<String>> {
+    let enable = params.boolean("enable")?.ok_or_else(|| Error::invalid("?enable is missing: give true or false"))?;
+    Ok(enable.then(|| params.get("reason").unwrap_or_default().to_owned()))
+}
+
+/// Removing what is gone succeeds, so that a script can run twice. A warning shows up a mistyped id.
+pub(super) fn removal(result: std::result::Result<(), legation_local::Error>) -> Result<Reply> {
+    match result.map_err(Error::from) {
+        Err(Error::NotFound(message)) => Ok(Reply::empty().warnings([message])),
+        result => result.map(|()| Reply::empty()),
+    }
+}

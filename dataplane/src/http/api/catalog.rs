@@ -1,0 +1,123 @@
+//! `/v1/catalog`.
+
+pub(super) mod decode;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use legation_proto::{All, Instance, InstancesQuery, Node, Query, Service, ServiceSummary, names, query::Kind};
+use legation_uplink::Answer;
+use serde::Serialize;
+
+use self::decode::{Deregistration, Registration};
+use crate::http::{error::Result, json, read::Mode, reply::Reply, request::Request, selection::Selection};
+
+pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
+    let registration: Registration = request.body.decode().await?;
+    request.require_datacenter(&registration.datacenter).await?;
+    request.confirm(registration.into_ops(&request.datacenter().await?)?).await
+}
+
+pub(in crate::http) async fn deregister(mut request: Request) -> Result<Reply> {
+    let Deregistration { datacenter, op } = request.body.decode().await?;
+    request.require_datacenter(&datacenter).await?;
+    request.confirm([op]).await
+}
+
+pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&[request.datacenter().await?]))
+}
+
+pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
+    let (datacenter, selection) = (request.datacenter().await?, Selection::of(&request));
+    let render = |answer: &Answer| {
+        json::list(selection.pick(answer, |node| selection.admits_node(node)), |node| {
+            json::Node::new(node, &datacenter)
+        })
+    };
+    request.read(Query::new(Kind::Nodes(All {})), render).await
+}
+
+/// A node with its services by id, or null.
+pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
+    let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
+    let render = |answer: &Answer| {
+        let services = answer.rows().map(|service: &Service| (&service.id, json::Service::stored(service)));
+        Reply::json(&NodeWith::new(answer, &datacenter, services.collect::<BTreeMap<_, _>>()))
+    };
+    request.read(query, render).await
+}
+
+/// A node with a list of its services, or null.
+pub(in crate::http) async fn node_services(request: Request) -> Result<Reply> {
+    let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
+    let render = |answer: &Answer| {
+        Reply::json(&NodeWith::new(answer, &datacenter, answer.rows().map(json::Service::stored).collect::<Vec<_>>()))
+    };
+    request.read(query, render).await
+}
+
+/// Each service's name, with all the tags of its instances.
+pub(in crate::http) async fn services(request: Request) -> Result<Reply> {
+    let selection = Selection::by_node(&request);
+    if selection.needs_nodes() {
+        let render = |answer: &Answer| {
+            Reply::json(&summarise(answer.rows().filter(|instance| selection.admits_instance(instance))))
+        };
+        return request.read(Query::new(Kind::AllInstances(All {})), render).await;
+    }
+    let render = |answer: &Answer| {
+        let summaries = answer.rows().map(|ServiceSummary { name, tags }| (name, tags));
+        Reply::json(&summaries.collect::<BTreeMap<_, _>>())
+    };
+    request.read(Query::new(Kind::ServiceNames(All {})), render).await
+}
+
+pub(in crate::http) async fn service(request: Request) -> Result<Reply> {
+    instances(&request, false).await
+}
+
+pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
+    instances(&request, true).await
+}
+
+async fn instances(request: &Request, mesh: bool) -> Result<Reply> {
+    let (datacenter, selection) = (request.datacenter().await?, Selection::of(request));
+    let render = |answer: &Answer| {
+        let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
+        json::list(instances, |instance| json::CatalogInstance::new(instance, &datacenter))
+    };
+    let query = InstancesQuery { service: request.name.clone(), mesh, with_checks: false };
+    request.read(Query::new(Kind::Instances(query)), render).await
+}
+
+/// The query for the node that the path names, by its name or its id.
+async fn services_on_node(request: &Request) -> Result<Query> {
+    let mut name = request.name.clone();
+    if name.parse::<uuid::fmt::Hyphenated>().is_ok() {
+        let with_id = Query::new(Kind::NodeWithId(name.clone()));
+        let reading = request.uplink().await?.read(with_id, Mode::of(request)?.consistency()).await?;
+        name = reading.answer.first::<Node>().map_or(name, |node| node.name.clone());
+    }
+    Ok(Query::new(Kind::NodeServices(name)))
+}
+
+fn summarise<'a>(instances: impl Iterator<Item = &'a Instance>) -> BTreeMap<&'a str, BTreeSet<&'a String>> {
+    let mut by_name = BTreeMap::<String, (&str, BTreeSet<&String>)>::new();
+    for service in instances.filter_map(|instance| instance.service.as_ref()) {
+        by_name.entry(names::fold(&service.name)).or_insert((&service.name, BTreeSet::new())).1.extend(&service.tags);
+    }
+    by_name.into_values().collect()
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct NodeWith<'a, S> {
+    node: json::Node<'a>,
+    services: S,
+}
+
+impl<'a, S> NodeWith<'a, S> {
+    fn new(answer: &'a Answer, datacenter: &'a str, services: S) -> Option<Self> {
+        Some(Self { node: json::Node::new(answer.first()?, datacenter), services })
+    }
+}

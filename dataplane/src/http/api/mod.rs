@@ -1,0 +1,22 @@
+//! The handlers, one file for each area of the API.
+
+pub(super) mod agent;
+pub(super) mod catalog;
+pub(super) mod config;
+pub(super) mod connect;
+pub(super) mod health;
+pub(super) mod kv;
+pub(super) mod operator;
+pub(super) mod own_checks;
+pub(super) mod own_services;
+pub(super) mod session;
+pub(super) mod snapshot;
+pub(super) mod status;
+pub(super) mod txn;
+
+/// Decodes a request body as a handler would, with its faults as text.
+#[cfg(test)]
+fn decoded<T>(body: &str, decoder: impl FnOnce(&legation_hcl::Input) -> Option<T>) -> Result<T, String> {
+    let value = legation_hcl::parse_json("body", body.as_bytes()).unwrap();
+    legation_hcl::decode_with(&value, decoder).map(|decoded| decoded.value).map_err(|faults| faults.to_string())
+}

@@ -1,0 +1,151 @@
+//! `/v1/agent`: this node's services.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use http::{HeaderName, StatusCode, header::ACCEPT};
+use legation_local::{Error::UnknownService, LocalState};
+use legation_proto::{Check, Health, Service, names};
+use prost::Message;
+use serde::Serialize;
+
+use super::agent::{maintenance_reason, removal};
+use crate::http::{
+    error::{Error, Result},
+    json,
+    read::Wait,
+    reply::Reply,
+    request::Request,
+};
+
+const CONTENT_HASH: HeaderName = HeaderName::from_static("x-consul-contenthash");
+const HASH_BYTES: usize = 8;
+
+pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
+    let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
+    let services = state.services().map(|service| (&service.id, json::Service::local(service, datacenter.as_deref())));
+    Ok(Reply::json(&services.collect::<BTreeMap<_, _>>()))
+}
+
+/// One service. With `?hash`, it waits until the service has another.
+pub(in crate::http) async fn get(request: Request) -> Result<Reply> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Hashed<'a> {
+        #[serde(flatten)]
+        service: json::Service<'a>,
+        content_hash: &'a str,
+    }
+
+    let wait = Wait::new(&request.params)?;
+    if let Some(seen) = request.params.text("hash") {
+        let differs =
+            |state: &Arc<LocalState>| state.service(&request.name).is_none_or(|service| hash(service) != seen);
+        wait.until(&request.stop, async { drop(request.context.local.watch().wait_for(differs).await) }).await;
+    }
+    let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
+    let service = named_service(&request, &state)?;
+    let hashed = Hashed { service: json::Service::local(service, datacenter.as_deref()), content_hash: &hash(service) };
+    Ok(Reply::json(&hashed).text_header(CONTENT_HASH, hashed.content_hash))
+}
+
+pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
+    let replace_checks = request.params.boolean("replace-existing-checks")?.unwrap_or_default();
+    request.context.local.register_service(request.body.decode().await?, replace_checks).await?;
+    Ok(Reply::empty().warnings(request.body.warnings))
+}
+
+pub(in crate::http) async fn deregister(request: Request) -> Result<Reply> {
+    removal(request.context.local.deregister_service(&request.name).await)
+}
+
+pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
+    request.context.local.set_service_maintenance(&request.name, maintenance_reason(&request.params)?).await?;
+    Ok(Reply::empty())
+}
+
+pub(in crate::http) async fn health_by_id(request: Request) -> Result<Reply> {
+    let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
+    let report = Report::new(named_service(&request, &state)?, &state, datacenter.as_deref());
+    Ok(report.aggregated_status.reply(&request, &report))
+}
+
+pub(in crate::http) async fn health_by_name(request: Request) -> Result<Reply> {
+    let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
+    let named = state.services().filter(|service| names::same(&service.name, &request.name));
+    let reports: Vec<_> = named.map(|service| Report::new(service, &state, datacenter.as_deref())).collect();
+    match reports.iter().map(|report| report.aggregated_status).min() {
+        Some(worst) => Ok(worst.reply(&request, &reports)),
+        None if wants_text(&request) => {
+            Err(Error::NotFound(format!("no service on this node is named {:?}", request.name)))
+        }
+        None => Ok(Reply::json(&reports).status(StatusCode::NOT_FOUND)),
+    }
+}
+
+fn named_service<'a>(request: &Request, state: &'a LocalState) -> Result<&'a Service> {
+    Ok(state.service(&request.name).ok_or_else(|| UnknownService(request.name.clone()))?)
+}
+
+fn hash(service: &Service) -> String {
+    hex::encode(&digest(&SHA256, &service.encode_to_vec()).as_ref()[..HASH_BYTES])
+}
+
+fn wants_text(request: &Request) -> bool {
+    match request.params.text("format") {
+        Some(format) => format == "text",
+        None => request.headers(ACCEPT).any(|accepted| accepted.starts_with("text/plain")),
+    }
+}
+
+/// A service's health, for a load balancer that asks its node.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Report<'a> {
+    aggregated_status: Standing,
+    service: json::Service<'a>,
+    checks: Vec<json::Check<'a>>,
+}
+
+impl<'a> Report<'a> {
+    fn new(service: &'a Service, state: &'a LocalState, datacenter: Option<&'a str>) -> Self {
+        let checks = || state.checks_of("").chain(state.checks_of(&service.id));
+        Self {
+            aggregated_status: checks().map(Standing::of).min().unwrap_or(Standing::Checked(Health::Passing)),
+            service: json::Service::local(service, datacenter),
+            checks: checks().map(json::Check::new).collect(),
+        }
+    }
+}
+
+/// From worst to best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+enum Standing {
+    Maintenance,
+    Checked(Health),
+}
+
+impl Standing {
+    fn of(check: &Check) -> Self {
+        if check.kind == "maintenance" { Self::Maintenance } else { Self::Checked(check.status()) }
+    }
+
+    fn reply(self, request: &Request, details: &impl Serialize) -> Reply {
+        let reply = if wants_text(request) { Reply::text(<&str>::from(self)) } else { Reply::json(details) };
+        reply.status(match self {
+            Self::Checked(Health::Passing) => StatusCode::OK,
+            Self::Checked(Health::Warning) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Checked(Health::Critical) | Self::Maintenance => StatusCode::SERVICE_UNAVAILABLE,
+        })
+    }
+}
+
+impl From<Standing> for &'static str {
+    fn from(standing: Standing) -> Self {
+        match standing {
+            Standing::Maintenance => "maintenance",
+            Standing::Checked(health) => health.as_str(),
+        }
+    }
+}

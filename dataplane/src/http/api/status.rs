@@ -1,0 +1,40 @@
+//! `/`, `/ready` and `/v1/status`.
+
+use http::StatusCode;
+use legation_proto::Server;
+
+use super::operator;
+use crate::http::{error::Result, reply::Reply, request::Request};
+
+pub(in crate::http) async fn banner(_: Request) -> Result<Reply> {
+    Ok(Reply::text("Legation dataplane\n"))
+}
+
+pub(in crate::http) async fn ready(request: Request) -> Result<Reply> {
+    let pending = request.context.readiness.pending();
+    Ok(if !pending.is_empty() {
+        Reply::text(format!("not ready\n{}\n", pending.join("\n"))).status(StatusCode::SERVICE_UNAVAILABLE)
+    } else if request.context.uplink.status().known_leader() {
+        Reply::text("ready\n")
+    } else {
+        Reply::text("ready, but out of touch with the servers: answering from what was last heard\n")
+    })
+}
+
+/// The leader's address, or the empty string if there is none.
+pub(in crate::http) async fn leader(request: Request) -> Result<Reply> {
+    let servers = servers(&request).await?;
+    let leader = servers.iter().find(|server| server.leader && request.context.uplink.status().known_leader());
+    Ok(Reply::json(&leader.map_or("", |server| &server.address)))
+}
+
+pub(in crate::http) async fn peers(request: Request) -> Result<Reply> {
+    let voters = servers(&request).await?.into_iter().filter(|server| server.voter);
+    Ok(Reply::json(&voters.map(|server| server.address).collect::<Vec<_>>()))
+}
+
+/// The servers as last heard. A dataplane that has never heard of any waits for one.
+async fn servers(request: &Request) -> Result<Vec<Server>> {
+    let heard = request.uplink().await?.status().servers.servers;
+    Ok(if heard.is_empty() { operator::servers(request).await?.servers } else { heard })
+}

@@ -1,0 +1,143 @@
+//! Why a request failed, and the status that says so.
+
+use http::{StatusCode, header::ALLOW};
+use legation_hcl::Faults;
+use legation_proto::{Refusal, RefusalCode};
+
+use super::{patience::PATIENCE, reply::Reply};
+
+pub(super) type Result<T> = std::result::Result<T, Error>;
+
+/// Clients match the texts that start with a capital, and `invalid session`.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Undecodable(#[from] Faults),
+    #[error("ACL support disabled")]
+    AclsOff,
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("this route takes only {allowed}")]
+    WrongMethod { allowed: String },
+    #[error("the body did not arrive within {PATIENCE:?}")]
+    SlowBody,
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("the URL is over {0} bytes")]
+    UrlTooLong(usize),
+    #[error("{0}")]
+    Busy(String),
+    #[error("this dataplane already has {0} HTTP connections, which is its limit")]
+    TooManyConnections(usize),
+    /// A client's mistake, but Patroni only recovers from it as a 500.
+    #[error("{0}")]
+    BadSession(String),
+    #[error("No path to datacenter")]
+    OtherDatacenter,
+    #[error("No cluster leader: {0}")]
+    Unavailable(String),
+    #[error("No cluster leader: {0}. The change may or may not have been applied")]
+    UnknownOutcome(String),
+    #[error("{0}")]
+    Internal(String),
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl Error {
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    /// The error for a request that changes something.
+    pub(super) fn of_change(refusal: Refusal) -> Self {
+        match refusal.into() {
+            Self::Unavailable(cause) => Self::UnknownOutcome(cause),
+            error => error,
+        }
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        match self {
+            Self::Invalid(_) | Self::Undecodable(_) => StatusCode::BAD_REQUEST,
+            Self::AclsOff => StatusCode::UNAUTHORIZED,
+            Self::Denied(_) => StatusCode::FORBIDDEN,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::WrongMethod { .. } => StatusCode::METHOD_NOT_ALLOWED,
+            Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
+            Self::Busy(_) | Self::TooManyConnections(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::BadSession(_)
+            | Self::OtherDatacenter
+            | Self::Unavailable(_)
+            | Self::UnknownOutcome(_)
+            | Self::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let variant = match refusal.code() {
+            RefusalCode::Invalid => Self::Invalid,
+            RefusalCode::NotFound => Self::NotFound,
+            RefusalCode::Conflict => Self::Conflict,
+            RefusalCode::InvalidSession => Self::BadSession,
+            RefusalCode::Denied => Self::Denied,
+            RefusalCode::TooLarge => Self::TooLarge,
+            RefusalCode::Unavailable => Self::Unavailable,
+            RefusalCode::Busy => Self::Busy,
+            RefusalCode::Unsupported => Self::Unsupported,
+        };
+        variant(refusal.message)
+    }
+}
+
+impl From<legation_local::Error> for Error {
+    fn from(error: legation_local::Error) -> Self {
+        use legation_local::Error::{Invalid, NoSidecarPort, NotTtl, Storage, TooMany, UnknownCheck, UnknownService};
+        let variant = match error {
+            Invalid(_) | NotTtl(_) => Self::Invalid,
+            UnknownService(_) | UnknownCheck(_) => Self::NotFound,
+            TooMany { .. } | NoSidecarPort(..) => Self::Conflict,
+            Storage(_) => Self::Internal,
+        };
+        variant(error.to_string())
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        let reply = Self::text(error.to_string()).status(error.status());
+        match error {
+            Error::WrongMethod { allowed } => reply.text_header(ALLOW, &allowed),
+            _ => reply,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unanswered_change_is_in_doubt() {
+        let unanswered = || Refusal::unavailable("no quorum");
+        assert_eq!(Error::from(unanswered()).to_string(), "No cluster leader: no quorum");
+        assert_eq!(
+            Error::of_change(unanswered()).to_string(),
+            "No cluster leader: no quorum. The change may or may not have been applied"
+        );
+        let busy = Error::of_change(Refusal::new(RefusalCode::Busy, "too many"));
+        assert_eq!((busy.status().as_u16(), busy.to_string().as_str()), (429, "too many"));
+    }
+}

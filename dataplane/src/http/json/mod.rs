@@ -1,0 +1,120 @@
+//! The catalog's JSON in Consul's shapes, and the means to render it. Shapes that one area alone uses are in its file.
+
+mod catalog;
+mod check;
+mod proxy;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use legation_hcl::format_duration;
+use legation_uplink::Entry;
+use serde::{Serialize, Serializer};
+use time::{OffsetDateTime, format_description::well_known::Rfc3339};
+
+pub(super) use self::{
+    catalog::{CatalogInstance, HealthInstance, Node, Service},
+    check::Check,
+};
+use super::reply::Reply;
+
+const INDENT: &[u8] = b"    ";
+
+pub(super) fn render(value: &impl Serialize) -> Bytes {
+    // A row may keep this for long, so it gives back its spare room.
+    serde_json::to_vec(value).expect("every map has text for keys").into_boxed_slice().into()
+}
+
+/// A list of rows. Each is rendered once for as long as it is unchanged, so a repeated read only joins bytes.
+pub(super) fn list<'a, T: 'a, J: Serialize>(
+    rows: impl IntoIterator<Item = (&'a Entry, &'a T)>,
+    shape: impl Fn(&'a T) -> J,
+) -> Reply {
+    join(rows.into_iter().map(|(entry, row)| entry.json(|| render(&shape(row)))))
+}
+
+/// A list of values that are rendered already.
+pub(super) fn join<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Reply {
+    let items: Vec<_> = items.into_iter().collect();
+    let mut list = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum::<usize>() + 2);
+    list.push(b'[');
+    for (position, item) in items.into_iter().enumerate() {
+        list.extend((position > 0).then_some(b','));
+        list.extend_from_slice(item);
+    }
+    list.push(b']');
+    Reply::rendered(list.into())
+}
+
+/// Lays out compact JSON for people, and keeps its order.
+pub(super) fn indent(compact: &[u8]) -> Bytes {
+    let (mut pretty, mut depth, mut in_string, mut escaped) = (Vec::new(), 0, false, false);
+    let mut previous = b' ';
+    for &byte in compact {
+        if !in_string {
+            let (opened, closes) = (b"[{".contains(&previous), b"]}".contains(&byte));
+            depth = (depth + usize::from(opened)).saturating_sub(closes.into());
+            if opened != closes || previous == b',' {
+                pretty.push(b'\n');
+                pretty.extend(INDENT.iter().cycle().take(depth * INDENT.len()));
+            } else if previous == b':' {
+                pretty.push(b' ');
+            }
+        }
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        pretty.push(byte);
+        previous = byte;
+    }
+    pretty.push(b'\n');
+    pretty.into()
+}
+
+/// When a value was created and last changed.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Indexes {
+    pub(super) create_index: u64,
+    pub(super) modify_index: u64,
+}
+
+/// An object with no keys.
+#[derive(Default, Serialize)]
+pub(super) struct Empty {}
+
+/// Nanoseconds, shown as Go shows a duration.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Nanos(pub(super) u64);
+
+impl Serialize for Nanos {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&format_duration(Duration::from_nanos(self.0)))
+    }
+}
+
+/// Seconds since 1970, shown as in RFC 3339. A time that has no such form is null.
+pub(super) struct UnixTime(pub(super) i64);
+
+impl Serialize for UnixTime {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        OffsetDateTime::from_unix_timestamp(self.0)
+            .ok()
+            .and_then(|time| time.format(&Rfc3339).ok())
+            .serialize(serializer)
+    }
+}
+
+/// For the fields that Go leaves out when they are zero.
+pub(super) fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// For the maps and lists that Go shows as null, or leaves out, when they are empty.
+pub(super) fn unless_empty<'a, T: ?Sized>(collection: &'a T) -> Option<&'a T>
+where
+    &'a T: IntoIterator,
+{
+    collection.into_iter().next().map(|_| collection)
+}

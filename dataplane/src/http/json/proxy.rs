@@ -1,0 +1,96 @@
+//! A service's proxy settings.
+
+use std::collections::BTreeMap;
+
+use legation_proto::{self as proto, FreeValue, UpstreamKind, free_value::Kind};
+use serde::{Serialize, Serializer};
+
+use super::{Empty, is_zero, unless_empty};
+
+/// The default is what the catalog shows for a service that is no proxy.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Proxy<'a> {
+    #[serde(skip_serializing_if = "is_zero")]
+    destination_service_name: &'a str,
+    #[serde(rename = "DestinationServiceID", skip_serializing_if = "is_zero")]
+    destination_service_id: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    local_service_address: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    local_service_port: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config: Option<FreeMap<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    upstreams: Vec<Upstream<'a>>,
+    mesh_gateway: Empty,
+    expose: Empty,
+}
+
+impl<'a> Proxy<'a> {
+    pub(super) fn new(proxy: &'a proto::Proxy) -> Self {
+        Self {
+            destination_service_name: &proxy.destination_service_name,
+            destination_service_id: &proxy.destination_service_id,
+            local_service_address: &proxy.local_service_address,
+            local_service_port: proxy.local_service_port,
+            config: unless_empty(&proxy.config).map(FreeMap),
+            upstreams: proxy.upstreams.iter().map(Upstream::new).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Upstream<'a> {
+    destination_type: &'static str,
+    destination_name: &'a str,
+    /// Empty for this datacenter, where every upstream is.
+    datacenter: &'static str,
+    #[serde(skip_serializing_if = "is_zero")]
+    local_bind_address: &'a str,
+    local_bind_port: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config: Option<FreeMap<'a>>,
+    mesh_gateway: Empty,
+}
+
+impl<'a> Upstream<'a> {
+    fn new(upstream: &'a proto::Upstream) -> Self {
+        Self {
+            destination_type: match upstream.destination_kind() {
+                UpstreamKind::Service => "service",
+            },
+            destination_name: &upstream.destination_name,
+            local_bind_address: &upstream.local_bind_address,
+            local_bind_port: upstream.local_bind_port,
+            config: unless_empty(&upstream.config).map(FreeMap),
+            ..Self::default()
+        }
+    }
+}
+
+struct FreeMap<'a>(&'a BTreeMap<String, FreeValue>);
+
+impl Serialize for FreeMap<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, Free(value))))
+    }
+}
+
+struct Free<'a>(&'a FreeValue);
+
+impl Serialize for Free<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0.kind {
+            None => serializer.serialize_none(),
+            Some(Kind::Flag(flag)) => flag.serialize(serializer),
+            Some(Kind::Integer(number)) => number.serialize(serializer),
+            Some(Kind::Number(number)) => number.serialize(serializer),
+            Some(Kind::Text(text)) => text.serialize(serializer),
+            Some(Kind::List(list)) => serializer.collect_seq(list.items.iter().map(Free)),
+            Some(Kind::Map(map)) => FreeMap(&map.entries).serialize(serializer),
+        }
+    }
+}

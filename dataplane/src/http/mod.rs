@@ -1,0 +1,40 @@
+//! Consul's HTTP API.
+//!
+//! `server` accepts connections and `routes` picks a handler, one file of `api` for each area. A handler takes a
+//! `Request`, goes to the cluster through `read` or `write`, and makes a `Reply` out of the types in `json`.
+
+mod api;
+mod body;
+mod error;
+mod json;
+mod params;
+mod patience;
+mod read;
+mod reply;
+mod request;
+mod routes;
+mod selection;
+mod server;
+mod write;
+
+use legation_host::Readiness;
+use legation_local::Local;
+use legation_uplink::Uplink;
+pub use server::serve;
+
+use crate::mesh::Leaves;
+
+/// The parts of a dataplane that the API reads and changes.
+#[derive(Clone)]
+pub struct Context {
+    /// The cluster.
+    pub uplink: Uplink,
+    /// This node, with its services and checks.
+    pub local: Local,
+    /// The mesh's certificates.
+    pub leaves: Leaves,
+    /// The datacenter, if it was configured. Otherwise the servers say which it is.
+    pub datacenter: Option<String>,
+    /// What `GET /ready` reports.
+    pub readiness: Readiness,
+}

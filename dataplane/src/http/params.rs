@@ -1,0 +1,141 @@
+//! A request's query parameters.
+
+use std::time::Duration;
+
+use legation_hcl::parse_duration;
+use legation_proto::names;
+
+use super::error::{Error, Result};
+
+/// Parameters that would change an answer and are not supported, each with the value that changes nothing.
+const UNSUPPORTED: [(&str, &str); 5] =
+    [("filter", ""), ("ns", names::DEFAULT), ("partition", names::DEFAULT), ("peer", ""), ("sameness-group", "")];
+
+/// The decoded pairs of a query string. Of a repeated parameter that takes one value, the first counts.
+#[derive(Debug)]
+pub(super) struct Params(Vec<(String, String)>);
+
+impl Params {
+    pub(super) fn parse(query: &str) -> Result<Self> {
+        let params = Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
+        for (name, harmless) in UNSUPPORTED {
+            params.all(name).try_for_each(|value| refuse_unless(harmless, &format!("?{name}"), value))?;
+        }
+        Ok(params)
+    }
+
+    /// Whether a flag is present, whatever its value: `?recurse=false` recurses in Consul too.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The value, unless it is empty, which is how clients send what they leave unset.
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.get(name).filter(|value| !value.is_empty())
+    }
+
+    /// A number. An empty one is a mistake, since a write that lost its `?cas` must not go ahead.
+    pub(super) fn number(&self, name: &str) -> Result<Option<u64>> {
+        let number = |value: &str| value.parse().map_err(|_| mistake(name, value, "a whole number below 2^64"));
+        self.get(name).map(number).transpose()
+    }
+
+    pub(super) fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        let duration = |value| parse_duration(value).map_err(|_| mistake(name, value, "a duration such as 30s"));
+        self.text(name).map(duration).transpose()
+    }
+
+    /// A flag whose value counts. With no value it is true.
+    pub(super) fn boolean(&self, name: &str) -> Result<Option<bool>> {
+        let boolean = |value: &str| match value.to_ascii_lowercase().as_str() {
+            "" | "1" | "t" | "true" => Ok(true),
+            "0" | "f" | "false" => Ok(false),
+            _ => Err(mistake(name, value, "true or false")),
+        };
+        self.get(name).map(boolean).transpose()
+    }
+
+    /// Refuses a request that has more than one of these.
+    pub(super) fn at_most_one(&self, names: &[&str]) -> Result<()> {
+        let mut given = names.iter().filter(|name| self.has(name));
+        match (given.next(), given.next()) {
+            (Some(one), Some(other)) => Err(Error::invalid(format!("?{one} and ?{other} cannot be used together"))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Refuses an unsupported setting, unless it is empty or has the value that changes nothing.
+pub(super) fn refuse_unless(harmless: &str, setting: &str, value: &str) -> Result<()> {
+    if value.trim().is_empty() || names::same(value, harmless) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{setting} is not supported, and the answer for {value:?} would be wrong without it")))
+}
+
+fn mistake(name: &str, value: &str, expected: &str) -> Error {
+    Error::invalid(format!("?{name} must be {expected}, not {value:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn params(query: &str) -> Params {
+        Params::parse(query).unwrap()
+    }
+
+    #[test]
+    fn a_flag_counts_by_its_presence() {
+        assert!(
+            ["recurse", "recurse=", "recurse=false", "a=1&recurse=True"]
+                .iter()
+                .all(|query| params(query).has("recurse"))
+        );
+        assert!(!params("recursed&a=recurse").has("recurse"));
+    }
+
+    #[test]
+    fn values_are_decoded_as_a_form() {
+        assert_eq!(params("tag=a+b&x&tag=c%3Dd").all("tag").collect::<Vec<_>>(), ["a b", "c=d"]);
+    }
+
+    #[test]
+    fn a_boolean_is_true_without_a_value() {
+        let passing = |query| params(query).boolean("passing").unwrap();
+        assert_eq!(
+            ["", "passing", "passing=True", "passing=0"].map(passing),
+            [None, Some(true), Some(true), Some(false)]
+        );
+    }
+
+    #[test]
+    fn a_bad_value_is_named() {
+        let params = params("cas=&wait=5&passing=maybe");
+        assert_eq!(params.number("cas").unwrap_err().to_string(), r#"?cas must be a whole number below 2^64, not """#);
+        assert_eq!(
+            params.duration("wait").unwrap_err().to_string(),
+            r#"?wait must be a duration such as 30s, not "5""#
+        );
+        assert_eq!(
+            params.boolean("passing").unwrap_err().to_string(),
+            r#"?passing must be true or false, not "maybe""#
+        );
+    }
+
+    #[test]
+    fn an_unsupported_parameter_is_refused_only_if_it_would_matter() {
+        assert!(Params::parse("filter=&ns=Default&partition=default&peer=&unheard-of=1").is_ok());
+        for (query, name) in [("filter=&filter=a==1", "?filter"), ("ns=team", "?ns"), ("peer=default", "?peer")] {
+            assert!(Params::parse(query).unwrap_err().to_string().starts_with(&format!("{name} is not supported")));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The one way that routes read the cluster: in the mode asked for, blocking if asked to, with Consul's headers.
+
+mod blocking;
+mod mode;
+
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue, header::AGE};
+use legation_proto::{Query, RefusalCode};
+use legation_uplink::{Answer, Consistency, Reading, Uplink, Watch};
+
+use self::blocking::Seen;
+pub(super) use self::{blocking::Wait, mode::Mode};
+use super::{error::Result, reply::Reply, request::Request};
+
+pub(super) const INDEX: HeaderName = HeaderName::from_static("x-consul-index");
+const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-consul-knownleader");
+const LAST_CONTACT: HeaderName = HeaderName::from_static("x-consul-lastcontact");
+const EFFECTIVE_CONSISTENCY: HeaderName = HeaderName::from_static("x-consul-effective-consistency");
+const CACHE: HeaderName = HeaderName::from_static("x-cache");
+
+impl Request {
+    /// Answers with a query's rows. `render` must give equal replies for equal rows.
+    pub(super) async fn read(&self, query: Query, render: impl Fn(&Answer) -> Reply) -> Result<Reply> {
+        self.read_in(Mode::of(self)?, query, render).await
+    }
+
+    /// The same, for a route that settles the mode itself.
+    pub(super) async fn read_in(&self, mode: Mode, query: Query, render: impl Fn(&Answer) -> Reply) -> Result<Reply> {
+        let (uplink, wait) = (self.uplink().await?, Wait::new(&self.params)?);
+        let (reading, reply) = match self.blocking_index()? {
+            0 if !mode.cached => rendered(uplink.read(query, mode.consistency).await?, &render),
+            0 => rendered(watch(uplink, &mode, query).await?.0, &render),
+            index => self.block(&mode, query, index, wait, &render).await?,
+        };
+        Ok(self.with_provenance(reply, &mode, &reading))
+    }
+
+    /// The index that the client has seen, or 0 if it wants an answer at once.
+    pub(super) fn blocking_index(&self) -> Result<u64> {
+        self.params.text("index").map_or(Ok(0), |_| Ok(self.params.number("index")?.unwrap_or_default()))
+    }
+
+    async fn block(
+        &self,
+        mode: &Mode,
+        query: Query,
+        index: u64,
+        wait: Wait,
+        render: &impl Fn(&Answer) -> Reply,
+    ) -> Result<(Reading, Reply)> {
+        let uplink = &self.context.uplink;
+        let (mut reading, mut following) = watch(uplink, mode, query.clone()).await?;
+        let mut seen = Seen::at(index);
+        loop {
+            if let Some(reply) = seen.news(reading.answer.index(), reading.answer.clone(), render) {
+                return Ok((reading, reply));
+            }
+            match wait.until(&self.stop, following.next()).await {
+                Some(next) => reading = next?,
+                None => break,
+            }
+        }
+        reading = following.current().await?;
+        if matches!(mode.consistency, Consistency::NoOlderThan(limit) if reading.age > limit) {
+            reading = watch(uplink, mode, query).await?.0;
+        }
+        Ok(rendered(reading, render))
+    }
+
+    /// Says where an answer came from, and how old it is.
+    fn with_provenance(&self, reply: Reply, mode: &Mode, reading: &Reading) -> Reply {
+        let is_linearizable = mode.consistency == Consistency::Linearizable && reading.age.is_zero();
+        let known_leader = is_linearizable || self.context.uplink.watch_status().borrow().known_leader();
+        let reply = with_leader(reply.header(INDEX, reading.answer.index()), known_leader, reading.age);
+        let reply = reply.header(EFFECTIVE_CONSISTENCY, word(is_linearizable, "consistent", "stale"));
+        let reply = if mode.cached { reply.header(CACHE, word(reading.local, "HIT", "MISS")) } else { reply };
+        if is_linearizable && !mode.cached { reply } else { reply.header(AGE, reading.age.as_secs()) }
+    }
+}
+
+/// Adds the headers that say whether there is a leader, and how long ago it vouched for an answer.
+pub(super) fn with_leader(reply: Reply, known: bool, age: Duration) -> Reply {
+    let millis = u64::try_from(age.as_millis()).unwrap_or(u64::MAX);
+    reply.header(KNOWN_LEADER, word(known, "true", "false")).header(LAST_CONTACT, millis)
+}
+
+/// Reads a view, and makes do with what it holds if the servers fail and `stale-if-error` allows that.
+async fn watch(uplink: &Uplink, mode: &Mode, query: Query) -> Result<(Reading, Watch)> {
+    let fallback = mode.stale_if_error.map(|limit| (limit, query.clone()));
+    match (uplink.watch(query, mode.consistency).await, fallback) {
+        (Err(refusal), Some((limit, query)))
+            if refusal.code() == RefusalCode::Unavailable
+                && uplink.view(query.clone()).age().is_some_and(|age| age <= limit) =>
+        {
+            Ok(uplink.watch(query, Consistency::Stale).await?)
+        }
+        (result, _) => Ok(result?),
+    }
+}
+
+fn rendered(reading: Reading, render: &impl Fn(&Answer) -> Reply) -> (Reading, Reply) {
+    let reply = render(&reading.answer);
+    (reading, reply)
+}
+
+fn word(condition: bool, yes: &'static str, no: &'static str) -> HeaderValue {
+    HeaderValue::from_static(if condition { yes } else { no })
+}

@@ -1,0 +1,82 @@
+//! What a handler is given.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, header::AsHeaderName};
+use hyper::body::Incoming;
+use legation_proto::names;
+use legation_uplink::Uplink;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Context,
+    body::Body,
+    error::{Error, Result},
+    params::{Params, refuse_unless},
+};
+
+const TENANCY_HEADERS: [&str; 2] = ["X-Consul-Namespace", "X-Consul-Partition"];
+
+/// A request that has found its route.
+pub(super) struct Request {
+    pub(super) context: Arc<Context>,
+    /// The part of the path that the route leaves open, decoded.
+    pub(super) name: String,
+    pub(super) params: Params,
+    pub(super) body: Body,
+    /// Ends every wait when the dataplane stops.
+    pub(super) stop: CancellationToken,
+    headers: HeaderMap,
+}
+
+impl Request {
+    pub(super) fn new(
+        request: http::Request<Incoming>,
+        name: String,
+        context: Arc<Context>,
+        stop: CancellationToken,
+    ) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        let params = Params::parse(head.uri.query().unwrap_or_default())?;
+        let request = Self { context, name, params, body: Body::new(body), stop, headers: head.headers };
+        for header in TENANCY_HEADERS {
+            request.headers(header).try_for_each(|value| refuse_unless(names::DEFAULT, header, value))?;
+        }
+        Ok(request)
+    }
+
+    /// Each value of a header.
+    pub(super) fn headers(&self, name: impl AsHeaderName) -> impl Iterator<Item = &str> {
+        self.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+    }
+
+    /// The way to the servers, unless `?dc` asks for others.
+    pub(super) async fn uplink(&self) -> Result<&Uplink> {
+        self.require_datacenter(self.params.text("dc").unwrap_or_default()).await?;
+        Ok(&self.context.uplink)
+    }
+
+    /// Refuses any datacenter but this one, which the empty name also means.
+    pub(super) async fn require_datacenter(&self, named: &str) -> Result<()> {
+        if named.is_empty() || names::same(named, &self.datacenter().await?) {
+            Ok(())
+        } else {
+            Err(Error::OtherDatacenter)
+        }
+    }
+
+    /// This datacenter's name. A dataplane that was not told it must have reached a server once.
+    pub(super) async fn datacenter(&self) -> Result<String> {
+        if let Some(known) = self.context.known_datacenter() {
+            return Ok(known);
+        }
+        self.context.uplink.barrier().await?;
+        self.context.known_datacenter().ok_or_else(|| Error::Unavailable("no server has named the datacenter".into()))
+    }
+}
+
+impl Context {
+    pub(super) fn known_datacenter(&self) -> Option<String> {
+        self.uplink.watch_status().borrow().datacenter.as_ref().or(self.datacenter.as_ref()).cloned()
+    }
+}

@@ -1,0 +1,199 @@
+//! Which handler answers which request.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::{Method, StatusCode, Uri, header::LOCATION};
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Context,
+    api::{
+        agent, catalog, config, connect, health, kv, operator, own_checks, own_services, session, snapshot, status, txn,
+    },
+    error::{Error, Result},
+    reply::Reply,
+    request::Request,
+};
+
+/// Room for the longest key with every byte escaped.
+const URL_BYTES: usize = 32 * 1024;
+
+struct Route {
+    method: Method,
+    /// A path, which may end in `{what}`: the rest of the path, slashes included. That may be empty only as `{what?}`.
+    pattern: &'static str,
+    handler: fn(Request) -> BoxFuture<'static, Result<Reply>>,
+}
+
+macro_rules! routes {
+    ($($method:ident $pattern:literal => $handler:path,)*) => {
+        &[$(Route { method: Method::$method, pattern: $pattern, handler: |request| Box::pin($handler(request)) }),*]
+    };
+}
+
+static ROUTES: &[Route] = routes! {
+    GET    "/"                                          => status::banner,
+    GET    "/ready"                                     => status::ready,
+    GET    "/v1/status/leader"                          => status::leader,
+    GET    "/v1/status/peers"                           => status::peers,
+
+    GET    "/v1/agent/self"                             => agent::describe,
+    PUT    "/v1/agent/maintenance"                      => agent::maintenance,
+    GET    "/v1/agent/services"                         => own_services::list,
+    GET    "/v1/agent/service/{service id}"             => own_services::get,
+    PUT    "/v1/agent/service/register"                 => own_services::register,
+    PUT    "/v1/agent/service/deregister/{service id}"  => own_services::deregister,
+    PUT    "/v1/agent/service/maintenance/{service id}" => own_services::maintenance,
+    GET    "/v1/agent/health/service/id/{service id}"   => own_services::health_by_id,
+    GET    "/v1/agent/health/service/name/{service}"    => own_services::health_by_name,
+    GET    "/v1/agent/checks"                           => own_checks::list,
+    PUT    "/v1/agent/check/register"                   => own_checks::register,
+    PUT    "/v1/agent/check/deregister/{check id}"      => own_checks::deregister,
+    PUT    "/v1/agent/check/pass/{check id}"            => own_checks::pass,
+    PUT    "/v1/agent/check/warn/{check id}"            => own_checks::warn,
+    PUT    "/v1/agent/check/fail/{check id}"            => own_checks::fail,
+    PUT    "/v1/agent/check/update/{check id}"          => own_checks::update,
+
+    PUT    "/v1/catalog/register"                       => catalog::register,
+    PUT    "/v1/catalog/deregister"                     => catalog::deregister,
+    GET    "/v1/catalog/datacenters"                    => catalog::datacenters,
+    GET    "/v1/catalog/nodes"                          => catalog::nodes,
+    GET    "/v1/catalog/node/{node}"                    => catalog::node,
+    GET    "/v1/catalog/node-services/{node}"           => catalog::node_services,
+    GET    "/v1/catalog/services"                       => catalog::services,
+    GET    "/v1/catalog/service/{service}"              => catalog::service,
+    GET    "/v1/catalog/connect/{service}"              => catalog::connect,
+
+    GET    "/v1/health/node/{node}"                     => health::node,
+    GET    "/v1/health/checks/{service}"                => health::checks,
+    GET    "/v1/health/state/{state}"                   => health::state,
+    GET    "/v1/health/service/{service}"               => health::service,
+    GET    "/v1/health/connect/{service}"               => health::connect,
+
+    PUT    "/v1/config"                                 => config::put,
+    GET    "/v1/config/{kind}"                          => config::get,
+    DELETE "/v1/config/{kind}"                          => config::delete,
+
+    GET    "/v1/connect/ca/roots"                       => connect::roots,
+    GET    "/v1/connect/ca/configuration"               => connect::configuration,
+    GET    "/v1/agent/connect/ca/roots"                 => connect::held_roots,
+    GET    "/v1/agent/connect/ca/leaf/{service}"        => connect::leaf,
+
+    GET    "/v1/kv/{key?}"                              => kv::get,
+    PUT    "/v1/kv/{key}"                               => kv::put,
+    DELETE "/v1/kv/{key?}"                              => kv::delete,
+    PUT    "/v1/txn"                                    => txn::apply,
+
+    PUT    "/v1/session/create"                         => session::create,
+    PUT    "/v1/session/renew/{session id}"             => session::renew,
+    PUT    "/v1/session/destroy/{session id}"           => session::destroy,
+    GET    "/v1/session/info/{session id}"              => session::info,
+    GET    "/v1/session/node/{node}"                    => session::of_node,
+    GET    "/v1/session/list"                           => session::list,
+
+    GET    "/v1/snapshot"                               => snapshot::save,
+    PUT    "/v1/snapshot"                               => snapshot::restore,
+
+    GET    "/v1/operator/raft/configuration"            => operator::raft_configuration,
+    DELETE "/v1/operator/raft/peer"                     => operator::remove_peer,
+    POST   "/v1/operator/raft/transfer-leader"          => operator::transfer_leader,
+    GET    "/v1/operator/autopilot/configuration"       => operator::autopilot_configuration,
+    PUT    "/v1/operator/autopilot/configuration"       => operator::configure_autopilot,
+    GET    "/v1/operator/autopilot/health"              => operator::autopilot_health,
+    GET    "/v1/operator/autopilot/state"               => operator::autopilot_state,
+};
+
+/// Clients learn from these that ACLs are off.
+const ACL_AREAS: [&str; 2] = ["/v1/acl/", "/v1/agent/token/"];
+
+/// Where Consul has routes that Legation lacks. These are not a 404, which many clients read as "there are none".
+const ABSENT_AREAS: [&str; 13] = [
+    "/v1/agent/",
+    "/v1/catalog/gateway-services/",
+    "/v1/connect/",
+    "/v1/coordinate/",
+    "/v1/discovery-chain/",
+    "/v1/event/",
+    "/v1/exported-services",
+    "/v1/health/ingress/",
+    "/v1/internal/",
+    "/v1/namespace",
+    "/v1/operator/",
+    "/v1/peering",
+    "/v1/query",
+];
+
+/// Answers one request.
+pub(super) async fn answer(request: http::Request<Incoming>, context: Arc<Context>, stop: CancellationToken) -> Reply {
+    dispatch(request, context, stop).await.unwrap_or_else(Reply::from)
+}
+
+async fn dispatch(request: http::Request<Incoming>, context: Arc<Context>, stop: CancellationToken) -> Result<Reply> {
+    let uri = request.uri();
+    if uri.path_and_query().is_some_and(|url| url.as_str().len() > URL_BYTES) {
+        return Err(Error::UrlTooLong(URL_BYTES));
+    }
+    if let Some(location) = without_double_slashes(uri) {
+        return Ok(Reply::empty().status(StatusCode::MOVED_PERMANENTLY).text_header(LOCATION, &location));
+    }
+    let (route, name) = find(request.method(), uri.path())?;
+    let request = Request::new(request, name, context, stop)?;
+    let pretty = request.params.has("pretty");
+    let reply = (route.handler)(request).await?;
+    Ok(if pretty { reply.pretty() } else { reply })
+}
+
+/// The route for a request, and the name in its path, decoded.
+fn find(method: &Method, path: &str) -> Result<(&'static Route, String)> {
+    let matching = || ROUTES.iter().filter_map(|route| Some((route, route.rest_of(path)?)));
+    let rest = matching().map(|(_, rest)| rest).min_by_key(|rest| rest.len()).ok_or_else(|| no_route(path))?;
+    let closest = || matching().filter(|(_, other)| *other == rest).map(|(route, _)| route);
+    let Some(route) = closest().find(|route| route.method == method) else {
+        let allowed = closest().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+        return Err(Error::WrongMethod { allowed });
+    };
+    if let Some(what) = route.required_name().filter(|_| rest.is_empty()) {
+        return Err(Error::invalid(format!("the path names no {what}")));
+    }
+    let name = percent_decode_str(rest).decode_utf8().map_err(|_| Error::invalid("the path is not UTF-8"))?;
+    Ok((route, name.into_owned()))
+}
+
+impl Route {
+    /// What follows the pattern's fixed part, if the path fits the pattern.
+    fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        match self.pattern.split_once('{') {
+            Some((prefix, _)) => path.strip_prefix(prefix),
+            None => (path == self.pattern).then_some(""),
+        }
+    }
+
+    fn required_name(&self) -> Option<&'static str> {
+        self.pattern.split_once('{')?.1.strip_suffix('}').filter(|what| !what.ends_with('?'))
+    }
+}
+
+fn no_route(path: &str) -> Error {
+    let is_in = |areas: &[&str]| areas.iter().any(|area| path.starts_with(area));
+    match path {
+        _ if is_in(&ACL_AREAS) => Error::AclsOff,
+        _ if is_in(&ABSENT_AREAS) => Error::Unsupported(format!("Legation does not serve {path}")),
+        _ => Error::NotFound(format!("there is no route {path}")),
+    }
+}
+
+/// Clients that join a prefix and a key carelessly count on being sent to the tidy path.
+fn without_double_slashes(uri: &Uri) -> Option<String> {
+    let path = Some(uri.path()).filter(|path| path.contains("//"))?;
+    let mut tidy: String =
+        path.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect();
+    tidy.extend(path.ends_with('/').then_some("/"));
+    tidy.extend(uri.query().into_iter().flat_map(|query| ["?", query]));
+    tidy.starts_with("/v1/").then_some(tidy)
+}
+
+#[cfg(test)]
+mod tests;
