@@ -11,7 +11,7 @@ mod topic;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use legation_proto::{
@@ -94,13 +94,13 @@ impl Feed {
     }
 
     /// Moves to a later state of the store, given what was touched on the way.
-    pub fn advance(&mut self, store: Store, touched: &Touched, now: Instant) {
+    pub fn advance(&mut self, store: Store, touched: &Touched) {
         self.store = store;
         let Self { store, topics, links, woken, .. } = self;
         let mut spread = |topic: &Topic, delta: Delta| {
             for &(link_id, id) in &topic.subscribers {
                 if let Some(link) = links.get_mut(&link_id) {
-                    link.mark(id, &delta, topic, now);
+                    link.mark(id, &delta, topic);
                     woken.insert(link_id);
                 }
             }
@@ -146,7 +146,7 @@ impl Feed {
     }
 
     /// Takes a frame from a dataplane.
-    pub fn handle(&mut self, link_id: LinkId, frame: up_frame::Kind, now: Instant) -> Option<Work> {
+    pub fn handle(&mut self, link_id: LinkId, frame: up_frame::Kind) -> Option<Work> {
         let link = self.links.get_mut(&link_id)?;
         let work = match frame {
             up_frame::Kind::Hello(newest) => {
@@ -160,7 +160,7 @@ impl Feed {
                 return None;
             }
             up_frame::Kind::Subscribe(ask) => {
-                self.subscribe(link_id, ask.id, Subscription::new(ask.query.unwrap_or_default(), ask.known), now);
+                self.subscribe(link_id, ask.id, Subscription::new(ask.query.unwrap_or_default(), ask.known));
                 return None;
             }
             up_frame::Kind::Unsubscribe(id) => {
@@ -176,7 +176,7 @@ impl Feed {
     }
 
     /// Completes a [`Work::Confirm`].
-    pub fn confirmed(&mut self, link_id: LinkId, ticket: Ticket, result: Result<(), Refusal>, now: Instant) {
+    pub fn confirmed(&mut self, link_id: LinkId, ticket: Ticket, result: Result<(), Refusal>) {
         let Some(link) = self.links.get_mut(&link_id) else { return };
         link.working -= 1;
         match (ticket.0, result) {
@@ -187,7 +187,7 @@ impl Feed {
             // It is admitted if this server catches up by itself. Otherwise the dataplane gives up on it.
             (Waiting::Hello(_), _) => {}
             (Waiting::Barrier(id), Ok(())) => link.hold_barrier(id),
-            (Waiting::Fetch(id, query), Ok(())) => self.subscribe(link_id, id, Subscription::once(query), now),
+            (Waiting::Fetch(id, query), Ok(())) => self.subscribe(link_id, id, Subscription::once(query)),
             (Waiting::Barrier(id) | Waiting::Fetch(id, _), Err(refusal)) => {
                 link.reply(id, reply::Kind::Refusal(refusal))
             }
@@ -205,9 +205,9 @@ impl Feed {
     /// The next frames for a link, given how long ago this server was in contact with a leader.
     ///
     /// Call it after anything is done for the link, and when [`Self::poll_woken`] names it, until it gives nothing.
-    pub fn poll_transmit(&mut self, link_id: LinkId, leader_contact: Duration, now: Instant) -> Option<DownBatch> {
+    pub fn poll_transmit(&mut self, link_id: LinkId, leader_contact: Duration) -> Option<DownBatch> {
         let Self { datacenter, servers, store, topics, .. } = self;
-        let world = link::World { datacenter, servers, topics, position: store.position(), leader_contact, now };
+        let world = link::World { datacenter, servers, topics, position: store.position(), leader_contact };
         let (frames, fetched) = self.links.get_mut(&link_id)?.poll(&world);
         for id in fetched {
             self.unsubscribe(link_id, id);
@@ -220,7 +220,7 @@ impl Feed {
         self.woken.pop_first()
     }
 
-    fn subscribe(&mut self, link_id: LinkId, id: u64, subscription: Subscription, now: Instant) {
+    fn subscribe(&mut self, link_id: LinkId, id: u64, subscription: Subscription) {
         self.unsubscribe(link_id, id);
         let Some(link) = self.links.get_mut(&link_id) else { return };
         let query = subscription.query();
@@ -229,7 +229,7 @@ impl Feed {
         }
         let topic = self.topics.entry(query.clone()).or_insert_with(|| Topic::load(&self.store, query));
         topic.subscribers.insert((link_id, id));
-        link.add(id, subscription, now);
+        link.add(id, subscription);
     }
 
     fn unsubscribe(&mut self, link_id: LinkId, id: u64) {

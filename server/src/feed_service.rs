@@ -62,20 +62,20 @@ async fn serve(
     let mut finished = Vec::new();
     loop {
         let (room, leader_contact) = (outbound.try_reserve().ok(), server.leader_contact());
-        let (batch, taken_all) = server.hub.feed(|feed, now| {
+        let (batch, taken_all) = server.hub.feed(|feed| {
             for done in finished.drain(..) {
                 match done {
-                    Done::Confirmed(ticket, result) => feed.confirmed(seat.link, ticket, result, now),
+                    Done::Confirmed(ticket, result) => feed.confirmed(seat.link, ticket, result),
                     Done::Answered(id, reply) => feed.answered(seat.link, id, reply),
                 }
             }
             while feed.wants_input(seat.link)
                 && let Some(frame) = unread.pop_front()
             {
-                let work = frame.kind.and_then(|frame| feed.handle(seat.link, frame, now));
+                let work = frame.kind.and_then(|frame| feed.handle(seat.link, frame));
                 working.extend(work.map(|work| perform(server, caller, work)));
             }
-            (room.as_ref().and_then(|_| feed.poll_transmit(seat.link, leader_contact, now)), unread.is_empty())
+            (room.as_ref().and_then(|_| feed.poll_transmit(seat.link, leader_contact)), unread.is_empty())
         });
         let may_have_more = room.is_none() || batch.is_some();
         if let Some((room, batch)) = room.zip(batch) {

@@ -1,6 +1,6 @@
 //! The feed, shared between the tasks of its links.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -34,13 +34,12 @@ impl Hub {
     }
 
     /// Works on the feed, once it has all that is published. That is what makes a read barrier hold for the feed too.
-    pub(crate) fn feed<T>(&self, work: impl FnOnce(&mut Feed, Instant) -> T) -> T {
+    pub(crate) fn feed<T>(&self, work: impl FnOnce(&mut Feed) -> T) -> T {
         let State { feed, wakers } = &mut *self.state.lock();
-        let now = Instant::now();
         if let Some((store, touched)) = self.published.take_news() {
-            feed.advance(store, &touched, now);
+            feed.advance(store, &touched);
         }
-        let result = work(feed, now);
+        let result = work(feed);
         while let Some(link) = feed.poll_woken() {
             wakers.get(&link).inspect(|waker| waker.notify_one());
         }
@@ -57,7 +56,7 @@ impl Hub {
     pub(crate) async fn follow_store(&self) {
         loop {
             self.published.changed.notified().await;
-            self.feed(|_, _| ());
+            self.feed(|_| ());
         }
     }
 }

@@ -144,7 +144,7 @@ async fn load(server: &Server, loaded: &Condition) {
         loaded.unmet("catching up with the leader");
         sleep(FOUNDING_POLL).await;
     }
-    server.hub.feed(|feed, _| feed.set_loaded());
+    server.hub.feed(|feed| feed.set_loaded());
     while !server.store().is_initialized() {
         sleep(FOUNDING_POLL).await;
     }
@@ -155,7 +155,7 @@ async fn follow_status(server: &Server, member: &Condition) {
     let mut changes = server.consensus.status();
     loop {
         let status = changes.borrow_and_update().clone();
-        server.hub.feed(|feed, _| feed.set_servers(status.server_list()));
+        server.hub.feed(|feed| feed.set_servers(status.server_list()));
         match (status.servers.is_empty(), status.leader.is_some(), is_voter(&status)) {
             (true, ..) => member.unmet("waiting to join a cluster, or for enough servers to found one"),
             (_, false, _) => member.unmet("there is no leader"),

@@ -1,11 +1,11 @@
 //! What one dataplane is owed, and the order in which it gets it.
 //!
-//! Replies and progress go first. Subscriptions then take turns, a chunk each. A barrier goes out once every debt
-//! that was open when it was confirmed has been settled.
+//! Replies go first. Subscriptions then take turns, a chunk each. Barriers and progress vouch for the views, so each
+//! waits until the debts that were open before it are settled.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
-    time::{Duration, Instant},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
 };
 
 use legation_proto::{
@@ -41,7 +41,16 @@ pub(super) struct World<'a> {
     pub(super) topics: &'a BTreeMap<Query, Topic>,
     pub(super) position: Position,
     pub(super) leader_contact: Duration,
-    pub(super) now: Instant,
+}
+
+impl World<'_> {
+    fn progress(&self, heartbeat: u64) -> Progress {
+        Progress {
+            heartbeat,
+            position: Some(self.position),
+            leader_contact_millis: self.leader_contact.as_millis() as u64,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -57,26 +66,27 @@ pub(super) struct Link {
     barriers: VecDeque<(Debt, u64)>,
     replies: VecDeque<Reply>,
     reply_bytes: usize,
+    /// The latest heartbeat that has no progress yet.
     heartbeat: Option<u64>,
+    progress: Option<(Debt, Progress)>,
     servers_changed: bool,
 }
 
 #[derive(Debug, Default)]
 struct Debts {
     last: Debt,
-    /// When each was taken.
-    open: BTreeMap<Debt, Instant>,
+    open: BTreeSet<Debt>,
 }
 
 impl Debts {
-    fn take(&mut self, now: Instant) -> Debt {
+    fn take(&mut self) -> Debt {
         self.last += 1;
-        self.open.insert(self.last, now);
+        self.open.insert(self.last);
         self.last
     }
 
     fn settled_through(&self, debt: Debt) -> bool {
-        self.open.first_key_value().is_none_or(|(&oldest, _)| oldest > debt)
+        self.open.first().is_none_or(|&oldest| oldest > debt)
     }
 }
 
@@ -124,8 +134,8 @@ impl Link {
         self.barriers.push_back((self.debts.last, id));
     }
 
-    pub(super) fn add(&mut self, id: u64, mut subscription: Subscription, now: Instant) {
-        subscription.owe_snapshot(self.debts.take(now));
+    pub(super) fn add(&mut self, id: u64, mut subscription: Subscription) {
+        subscription.owe_snapshot(self.debts.take());
         self.subscriptions.insert(id, subscription);
         self.turns.push_back(id);
     }
@@ -144,12 +154,12 @@ impl Link {
     }
 
     /// Notes that a subscription's topic has changed.
-    pub(super) fn mark(&mut self, id: u64, delta: &Delta, topic: &Topic, now: Instant) {
+    pub(super) fn mark(&mut self, id: u64, delta: &Delta, topic: &Topic) {
         let Some(subscription) = self.subscriptions.get_mut(&id) else { return };
         if subscription.debts().next().is_none() {
             self.turns.push_back(id);
         }
-        subscription.owe(delta, topic, || self.debts.take(now));
+        subscription.owe(delta, topic, || self.debts.take());
     }
 
     /// The next frames, and the fetches that they complete.
@@ -159,9 +169,7 @@ impl Link {
             self.push_news(&mut batch, world);
             self.push_replies(&mut batch);
             self.push_chunks(&mut batch, world, &mut fetched);
-            while let Some((_, id)) = self.barriers.pop_front_if(|(debt, _)| self.debts.settled_through(*debt)) {
-                batch.push(down_frame::Kind::Reply(Reply { id, kind: Some(reply::Kind::BarrierPassed(All {})) }));
-            }
+            self.push_markers(&mut batch, world);
         }
         (batch.frames, fetched)
     }
@@ -169,23 +177,22 @@ impl Link {
     fn push_news(&mut self, batch: &mut Batch, world: &World) {
         let servers_changed = std::mem::take(&mut self.servers_changed);
         if let Admission::Welcoming = std::mem::replace(&mut self.admission, Admission::Admitted) {
-            let (servers, progress) = (Some(world.servers.clone()), Some(self.progress(0, world)));
+            let (servers, progress) = (Some(world.servers.clone()), Some(world.progress(0)));
             batch.push(down_frame::Kind::Welcome(Welcome { datacenter: world.datacenter.into(), servers, progress }));
         } else if servers_changed {
             batch.push(down_frame::Kind::Servers(world.servers.clone()));
         }
-        if let Some(heartbeat) = self.heartbeat.take() {
-            batch.push(down_frame::Kind::Progress(self.progress(heartbeat, world)));
-        }
     }
 
-    fn progress(&self, heartbeat: u64, world: &World) -> Progress {
-        let backlog = self.debts.open.values().next().map(|&since| world.now.saturating_duration_since(since));
-        Progress {
-            heartbeat,
-            position: Some(world.position),
-            leader_contact_millis: world.leader_contact.as_millis() as u64,
-            backlog_millis: backlog.unwrap_or_default().as_millis() as u64,
+    fn push_markers(&mut self, batch: &mut Batch, world: &World) {
+        while let Some((_, id)) = self.barriers.pop_front_if(|(debt, _)| self.debts.settled_through(*debt)) {
+            batch.push(down_frame::Kind::Reply(Reply { id, kind: Some(reply::Kind::BarrierPassed(All {})) }));
+        }
+        if self.progress.is_none() {
+            self.progress = self.heartbeat.take().map(|heartbeat| (self.debts.last, world.progress(heartbeat)));
+        }
+        if let Some((_, progress)) = self.progress.take_if(|(debt, _)| self.debts.settled_through(*debt)) {
+            batch.push(down_frame::Kind::Progress(progress));
         }
     }
 

@@ -11,12 +11,11 @@ const EPOCH: u64 = 7;
 struct Rig {
     feed: Feed,
     store: Store,
-    now: Instant,
 }
 
 impl Rig {
     fn unloaded() -> Self {
-        let mut rig = Self { feed: Feed::new("dc1".into()), store: Store::default(), now: Instant::now() };
+        let mut rig = Self { feed: Feed::new("dc1".into()), store: Store::default() };
         let founding = Initialize { epoch: EPOCH, ..crate::ca::found("dc1", std::time::SystemTime::now()).unwrap() };
         rig.apply(command::Kind::Initialize(founding));
         rig
@@ -35,7 +34,7 @@ impl Rig {
         let (mut touched, command) = (Touched::default(), Command { kind: Some(kind), ..Command::default() });
         let outcome = self.store.apply(self.store.position().index, command, &mut touched).unwrap();
         assert_eq!(outcome.refusals, []);
-        self.feed.advance(self.store.clone(), &touched, self.now);
+        self.feed.advance(self.store.clone(), &touched);
     }
 
     fn kv(&mut self, verb: KvVerb, key: &str, size: usize) {
@@ -45,25 +44,25 @@ impl Rig {
 
     fn hello(&mut self, seen: Position) -> (LinkId, Option<Work>) {
         let link = self.feed.open();
-        (link, self.feed.handle(link, up_frame::Kind::Hello(seen), self.now))
+        (link, self.feed.handle(link, up_frame::Kind::Hello(seen)))
     }
 
     fn subscribe(&mut self, link: LinkId, id: u64, prefix: &str, known: Option<Position>) {
-        self.feed.handle(link, up_frame::Kind::Subscribe(Subscribe { id, query: Some(tree(prefix)), known }), self.now);
+        self.feed.handle(link, up_frame::Kind::Subscribe(Subscribe { id, query: Some(tree(prefix)), known }));
     }
 
     fn confirm(&mut self, link: LinkId, work: Option<Work>) {
         let Some(Work::Confirm(ticket)) = work else { panic!("no confirmation was asked for: {work:?}") };
-        self.feed.confirmed(link, ticket, Ok(()), self.now);
+        self.feed.confirmed(link, ticket, Ok(()));
     }
 
     fn send_and_confirm(&mut self, link: LinkId, frame: up_frame::Kind) {
-        let work = self.feed.handle(link, frame, self.now);
+        let work = self.feed.handle(link, frame);
         self.confirm(link, work);
     }
 
     fn drain(&mut self, link: LinkId) -> Vec<down_frame::Kind> {
-        let batches = std::iter::from_fn(|| self.feed.poll_transmit(link, Duration::ZERO, self.now));
+        let batches = std::iter::from_fn(|| self.feed.poll_transmit(link, Duration::ZERO));
         batches.flat_map(|batch| batch.frames).filter_map(|frame| frame.kind).collect()
     }
 
@@ -163,13 +162,14 @@ fn snapshots_take_turns_and_a_barrier_waits_for_them() {
 }
 
 #[test]
-fn progress_admits_to_a_backlog() {
+fn progress_never_vouches_for_changes_that_are_still_to_be_sent() {
     let (mut rig, link) = Rig::new();
     rig.subscribe(link, 1, "", None);
-    rig.now += Duration::from_secs(3);
-    rig.feed.handle(link, up_frame::Kind::Heartbeat(9), rig.now);
-    let down_frame::Kind::Progress(progress) = rig.drain(link).remove(0) else { panic!("progress did not come first") };
-    assert_eq!((progress.heartbeat, progress.backlog_millis), (9, 3000));
+    rig.drain(link);
+    ["a", "b", "c"].into_iter().for_each(|key| rig.kv(KvVerb::Set, key, CHUNK_BYTES));
+    rig.feed.handle(link, up_frame::Kind::Heartbeat(9));
+    let is_progress = |frame: &down_frame::Kind| matches!(frame, down_frame::Kind::Progress(_));
+    assert_eq!(rig.drain(link).iter().map(is_progress).collect::<Vec<_>>(), [false, false, false, true]);
 }
 
 #[test]

@@ -67,11 +67,10 @@ impl Pulse {
 
     pub(super) fn progressed(&mut self, progress: &Progress) {
         let leader_contact = Duration::from_millis(progress.leader_contact_millis);
-        let behind = leader_contact.saturating_add(Duration::from_millis(progress.backlog_millis));
         self.leaderless = leader_contact > LEADERLESS_AFTER;
         // A server answers only the latest heartbeat that it has.
         while let Some((_, sent_at)) = self.unanswered.pop_front_if(|(id, _)| *id <= progress.heartbeat) {
-            self.current_at = self.current_at.max(sent_at.checked_sub(behind));
+            self.current_at = self.current_at.max(sent_at.checked_sub(leader_contact));
         }
     }
 

@@ -21,7 +21,7 @@ fn update(id: u64, reset: bool, keys: &[&'static str], position: Option<Position
 }
 
 fn progress(heartbeat: u64, leader_contact_millis: u64) -> Progress {
-    Progress { heartbeat, position: Some(at(1)), leader_contact_millis, backlog_millis: 0 }
+    Progress { heartbeat, position: Some(at(1)), leader_contact_millis }
 }
 
 fn reply(id: u64, kind: reply::Kind) -> down_frame::Kind {
