@@ -48,6 +48,20 @@ impl Uplink {
         view
     }
 
+    /// Like [`Self::view`], for a name that may not exist. Until a call finds rows in it, the view lingers in a small
+    /// cache of its own, so that no number of unknown names displaces a view that has rows.
+    pub fn tentative_view(&self, query: Query) -> View {
+        let query = query.canonical();
+        if let Some(lease) = self.0.lingering.get(&query) {
+            return View::new(lease);
+        }
+        let view = View::new(self.0.tentative.get_with_by_ref(&query, || self.0.hub.view(query.clone(), None).lease));
+        if view.current().is_some_and(|answer| !answer.is_empty()) {
+            self.0.lingering.insert(query, view.lease.clone());
+        }
+        view
+    }
+
     /// Answers a query. The first linearizable read of it is a single request, and any other read gets a view.
     pub async fn read(&self, query: Query, consistency: Consistency) -> Result<Reading, Refusal> {
         let query = query.canonical();

@@ -32,6 +32,8 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(7);
 const LINGER: Duration = Duration::from_secs(3600);
 /// How many such views are kept. The cache admits by frequency, so a flood of new names displaces no busy view.
 const LINGERING_VIEWS: u64 = 4096;
+/// How many views are kept apart from those, of names that may not exist.
+const TENTATIVE_VIEWS: u64 = 512;
 /// A linearizable read that is repeated within this time gets a view.
 const REPEAT_WINDOW: Duration = Duration::from_secs(10);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -111,6 +113,7 @@ pub(crate) struct Shared {
     pub(crate) datacenter: Option<String>,
     pub(crate) linked: Condition,
     pub(crate) lingering: Cache<Query, Arc<Lease>>,
+    pub(crate) tentative: Cache<Query, Arc<Lease>>,
     pub(crate) fetched: Cache<Query, ()>,
     pub(crate) channel: watch::Sender<Option<Channel>>,
     /// The views from disk, which cannot be had again until a server is reached.
@@ -150,6 +153,7 @@ impl Uplink {
             datacenter: config.datacenter,
             linked,
             lingering,
+            tentative: Cache::builder().max_capacity(TENTATIVE_VIEWS).time_to_idle(LINGER).build(),
             fetched: Cache::builder().max_capacity(LINGERING_VIEWS).time_to_live(REPEAT_WINDOW).build(),
             channel: watch::Sender::new(None),
             views_file,
@@ -209,6 +213,7 @@ impl Uplink {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.0.lingering.run_pending_tasks();
+            self.0.tentative.run_pending_tasks();
             if self.0.hub.status.borrow().in_touch {
                 self.0.restored.lock().clear();
             }
