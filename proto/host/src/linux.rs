@@ -1,8 +1,11 @@
 //! The calls that are specific to Linux.
 
-use std::{fs, io};
+use std::{fs, io, os::fd::AsFd};
 
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::{
+    net::sockopt::{self, Ipv4PathMtuDiscovery},
+    process::{self, Pid, Resource, Rlimit, Signal},
+};
 
 /// The running program, even if an upgrade has since replaced its file.
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
@@ -23,6 +26,11 @@ pub fn raise_open_file_limit() {
     if let Err(error) = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+}
+
+/// Lets a UDP socket send IPv4 datagrams that are larger than the path allows, in fragments.
+pub fn allow_ipv4_fragments(socket: impl AsFd) -> io::Result<()> {
+    Ok(sockopt::set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::WANT)?)
 }
 
 /// Has the kernel kill this process when the *thread* that started it ends. The setting outlasts `exec`.

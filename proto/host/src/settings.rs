@@ -149,6 +149,11 @@ impl<'a> Settings<'_, 'a> {
         self.outside_files(flag, given.as_slice(), false)
     }
 
+    /// The same, for a list.
+    pub fn repeated_flag(&self, flag: &'static str, given: &[String]) -> Setting<'a> {
+        self.outside_files(flag, given, true)
+    }
+
     /// The keys of the config files, for what has no flag.
     pub fn files(&mut self) -> &mut Fields<'a> {
         self.files

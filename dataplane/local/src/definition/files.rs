@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located, Position};
+use legation_proto::Service;
 
 use super::{CheckDefinition, ServiceDefinition};
 
@@ -21,6 +22,15 @@ impl Definitions {
         let services = services.collect();
         let checks = ["check", "checks"].into_iter().flat_map(|key| fields.list_with(key, Located::decode)).collect();
         Self { services, checks }
+    }
+
+    /// The proxies by id, sidecars among them. A sidecar's port is not settled until it is registered.
+    pub fn proxies(&self) -> Vec<Service> {
+        let registrations = self.services.iter().flat_map(|Located { value, .. }| {
+            std::iter::once(value.main.clone()).chain(value.sidecar.clone().map(|sidecar| sidecar.with_port(1)))
+        });
+        let proxies = registrations.map(|registration| registration.service).filter(|service| service.proxy.is_some());
+        BTreeMap::from_iter(proxies.map(|proxy| (proxy.id.clone(), proxy))).into_values().collect()
     }
 
     /// The faults that only show once all the files are put together, on a node of `datacenter` if that is known.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use super::{Decode, Fields, Report};
 use crate::fault::excerpt;
-use crate::{Entry, Fault, Kind, Position, Value};
+use crate::{Entry, Fault, Faults, Kind, Position, Value};
 
 /// Everything that was written for one key, and the place to record its faults.
 ///
@@ -129,6 +129,11 @@ impl<'a> Input<'a> {
     pub fn fail<T>(&self, message: impl Display) -> Option<T> {
         self.fault(message);
         None
+    }
+
+    /// Records faults that were found elsewhere, each at its own position.
+    pub fn record(&self, faults: Faults) {
+        self.report.faults.borrow_mut().append(faults);
     }
 
     /// Records a warning here.

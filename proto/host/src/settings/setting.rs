@@ -36,6 +36,11 @@ impl<'a> Setting<'a> {
         !self.chosen.is_empty()
     }
 
+    /// Whether it comes from a config file.
+    pub fn is_from_file(&self) -> bool {
+        !self.place().values().is_empty()
+    }
+
     /// Makes its absence a fault.
     pub fn required(self) -> Self {
         self.required_because("")
