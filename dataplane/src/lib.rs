@@ -1,4 +1,10 @@
 //! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.
 
+mod cli;
+mod config;
+mod dns;
 pub mod http;
 pub mod mesh;
+mod run;
+
+pub use cli::main;

@@ -1,3 +1,5 @@
 //! The `dataplane` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    legation_dataplane::main()
+}

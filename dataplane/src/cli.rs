@@ -1,0 +1,83 @@
+//! The command line, and what each command's outcome means for the exit code.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::Parser;
+use legation_host::SettingsError;
+
+use crate::{
+    config::{BootstrapFlags, RunFlags},
+    mesh::{self, ExecEnvoy},
+    run,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  dataplane run --dev                        Join `server run --dev` on this machine
+  dataplane run --dev --config-file web.hcl  Also register a service, and run its sidecar's Envoy
+  dataplane run --help                       List every setting";
+
+const RUN_EXAMPLES: &str = "\
+Every flag is also a variable (--data-dir is LEGATION_DATA_DIR) and a key in a config file.
+A flag wins over its variable, which wins over the files.
+
+Examples:
+  dataplane run --dev --config-file web.hcl
+  dataplane run --advertise 10.0.0.7 --server 10.0.0.1 --server 10.0.0.2 \\
+      --data-dir /var/lib/legation --join-token-file join.token --config-dir /etc/legation.d
+  dataplane run --dev --config-file web.hcl -- --log-level debug";
+
+const BOOTSTRAP_EXAMPLES: &str = "\
+Examples:
+  dataplane bootstrap --proxy-id web-sidecar-proxy >envoy.json && envoy -c envoy.json
+  dataplane bootstrap --config-dir /etc/legation.d >envoy.json";
+
+/// Legation's dataplane: Consul's HTTP API and DNS for the applications beside it, and their Envoy's control plane.
+#[derive(Debug, Parser)]
+#[command(name = "dataplane", version, after_help = EXAMPLES, max_term_width = 120)]
+enum Command {
+    /// Join the servers, register this node's services, and serve HTTP, DNS and xDS
+    #[command(after_help = RUN_EXAMPLES, args_override_self = true)]
+    Run(Box<RunFlags>),
+    /// Print the bootstrap for an Envoy that something else runs
+    #[command(after_help = BOOTSTRAP_EXAMPLES, args_override_self = true)]
+    Bootstrap(BootstrapFlags),
+    #[command(name = ExecEnvoy::NAME, hide = true)]
+    ExecEnvoy(ExecEnvoy),
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(flags) => run(&flags),
+        Command::Bootstrap(flags) => bootstrap(&flags),
+        Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
+    };
+    outcome.unwrap_or_else(|faults| fail(faults, SettingsError::EXIT_CODE.into()))
+}
+
+fn run(flags: &RunFlags) -> Result<ExitCode, SettingsError> {
+    let config = flags.common.configure(|settings| flags.read(settings))?.start_logging();
+    let outcome = run::run(config).inspect_err(|error| tracing::error!("{error}"));
+    Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn bootstrap(flags: &BootstrapFlags) -> Result<ExitCode, SettingsError> {
+    let config = flags.common.configure(|settings| flags.read(settings))?.start_logging();
+    let json = mesh::bootstrap(&config.proxy_id, &config.service, config.xds, config.envoy_admin);
+    Ok(match writeln!(io::stdout(), "{json}") {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(format!("cannot print the bootstrap: {error}"), ExitCode::FAILURE),
+    })
+}
+
+/// Reports an error outside the log, which may not have started.
+fn fail(error: impl Display, code: ExitCode) -> ExitCode {
+    // With standard error closed, the code is all that can be said.
+    let _ = writeln!(io::stderr(), "error: {error}");
+    code
+}

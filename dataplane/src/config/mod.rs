@@ -1,0 +1,96 @@
+//! The dataplane's settings. Each file holds a group's flags, beside the lines that read them.
+
+mod bootstrap;
+mod envoy;
+mod listeners;
+mod node;
+mod servers;
+#[cfg(test)]
+mod tests;
+
+use std::{fmt::Display, ops::RangeInclusive, path::PathBuf};
+
+use legation_hcl::Input;
+use legation_host::{CommonFlags, Settings};
+use legation_local::Definitions;
+
+use crate::mesh::EnvoyConfig;
+pub(crate) use bootstrap::BootstrapFlags;
+pub(crate) use listeners::{Addresses, Endpoint};
+pub(crate) use node::NodeConfig;
+pub(crate) use servers::ServersConfig;
+
+/// What `dataplane run` needs.
+#[derive(Debug)]
+pub(crate) struct Config {
+    /// Absent under `--dev`.
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) node: NodeConfig,
+    pub(crate) servers: ServersConfig,
+    pub(crate) addresses: Addresses,
+    pub(crate) sidecar_ports: RangeInclusive<u16>,
+    pub(crate) definitions: Definitions,
+    pub(crate) envoy: Option<EnvoyConfig>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RunFlags {
+    /// For trying things out, with `server run --dev`: needs no secrets, keeps nothing, and stays on loopback
+    #[arg(long)]
+    dev: bool,
+    /// Where to keep this node's identity, its registrations and what it has learnt [required unless --dev]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    #[command(flatten)]
+    node: node::NodeFlags,
+    #[command(flatten)]
+    servers: servers::ServersFlags,
+    #[command(flatten)]
+    listeners: listeners::ListenerFlags,
+    #[command(flatten)]
+    envoy: envoy::EnvoyFlags,
+    #[command(flatten)]
+    pub(crate) common: CommonFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Dev,
+    Normal,
+}
+
+impl RunFlags {
+    pub(crate) fn read(&self, settings: &mut Settings) -> Option<Config> {
+        let mode = if settings.switch("dev", self.dev, "dev").is_on() { Mode::Dev } else { Mode::Normal };
+        let data_dir = self.read_data_dir(settings, mode);
+        let node = self.node.read(settings, mode);
+        let servers = self.servers.read(settings, mode);
+        let files = listeners::FileListeners::read(settings.files());
+        let addresses = self.listeners.read(settings, &files, mode);
+
+        let definitions = Definitions::read(settings.files());
+        settings.files().object().record(definitions.faults(servers.datacenter.as_deref()));
+        let envoy = self.envoy.read(settings, &definitions, &addresses, mode);
+        let envoy = envoy.map(|envoy| EnvoyConfig { data_dir: data_dir.clone(), ..envoy });
+        let sidecar_ports = files.sidecar_ports();
+        Some(Config { data_dir, node: node?, servers, addresses, sidecar_ports, definitions, envoy })
+    }
+
+    fn read_data_dir(&self, settings: &mut Settings, mode: Mode) -> Option<PathBuf> {
+        let data_dir = settings.one("data-dir", &self.data_dir, "data_dir");
+        if mode == Mode::Dev {
+            data_dir.refuse("--dev keeps nothing, so it takes no data directory");
+            return None;
+        }
+        data_dir.required_because("a folder for this node alone; or try things out with --dev").path()
+    }
+}
+
+impl Mode {
+    /// With no secrets, only the machine's edge keeps others out.
+    fn check_loopback(self, place: &Input, address: impl Display, is_loopback: bool) {
+        if self == Self::Dev && !is_loopback {
+            place.fault(format!("--dev stays on loopback, and {address} is not a loopback address"));
+        }
+    }
+}

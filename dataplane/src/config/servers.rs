@@ -1,0 +1,82 @@
+//! How to reach the servers, and with which secrets.
+
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, SocketAddr},
+};
+
+use legation_host::Settings;
+use legation_link::{DEFAULT_PORT, JoinToken, ServerName};
+use legation_proto::names;
+
+use super::Mode;
+
+/// The port on which Consul's agents join, and which `retry_join` therefore often names.
+const CONSUL_GOSSIP_PORT: &str = ":8301";
+
+#[derive(Debug)]
+pub(crate) struct ServersConfig {
+    pub(crate) names: Vec<ServerName>,
+    /// Absent under `--dev`.
+    pub(crate) join_token: Option<JoinToken>,
+    pub(crate) datacenter: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "The servers")]
+pub(super) struct ServersFlags {
+    /// A server to start from, which tells of the rest; may be repeated [default: 127.0.0.1:8300]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    server: Vec<String>,
+    /// The join.token that `server init` wrote [required unless --dev]
+    #[arg(long, value_name = "FILE")]
+    join_token_file: Option<String>,
+    /// Refuse servers of any other datacenter [default: whichever the servers are in]
+    #[arg(long, value_name = "NAME")]
+    datacenter: Option<String>,
+    /// An ACL token for requests that carry none; it has no effect, as ACLs are off
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<String>,
+}
+
+impl ServersFlags {
+    pub(super) fn read(&self, settings: &mut Settings, mode: Mode) -> ServersConfig {
+        let token_file = settings.one("token-file", &self.token_file, "token_file");
+        if token_file.secret(|_| Ok::<_, Infallible>(())).is_some() {
+            token_file.place().warn("ACLs are off, so this token has no effect and every request is allowed");
+        }
+        ServersConfig {
+            names: self.read_names(settings, mode),
+            join_token: self.read_join_token(settings, mode),
+            datacenter: settings.one("datacenter", &self.datacenter, "datacenter").parse_with(names::parse_datacenter),
+        }
+    }
+
+    fn read_names(&self, settings: &mut Settings, mode: Mode) -> Vec<ServerName> {
+        let server = settings.many("server", &self.server, "retry_join");
+        let mut names: Vec<ServerName> = server.parse_all();
+        names.iter().for_each(|name| mode.check_loopback(server.place(), name, name.is_loopback()));
+        if server.is_from_file() {
+            names = names.into_iter().flat_map(with_link_port).collect();
+        }
+        if names.is_empty() {
+            names.push(SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT)).into());
+        }
+        names
+    }
+
+    fn read_join_token(&self, settings: &mut Settings, mode: Mode) -> Option<JoinToken> {
+        let file = settings.one("join-token-file", &self.join_token_file, "join_token_file");
+        if mode == Mode::Dev {
+            file.refuse("--dev uses no secrets: leave it out to join a cluster that has them");
+            return None;
+        }
+        file.required_because("the join.token that `server init` wrote").secret(JoinToken::parse)
+    }
+}
+
+/// A file that was written for Consul means the host's usual port, but a server may really listen on 8301: try both.
+fn with_link_port(name: ServerName) -> impl Iterator<Item = ServerName> {
+    let usual = name.to_string().strip_suffix(CONSUL_GOSSIP_PORT).and_then(|host| host.parse().ok());
+    usual.into_iter().chain([name])
+}

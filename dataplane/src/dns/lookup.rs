@@ -1,0 +1,90 @@
+//! What a name asks for.
+
+use std::net::IpAddr;
+
+use hickory_proto::rr::Name;
+use legation_proto::names;
+
+/// The zone's one label.
+pub(super) const ZONE: &str = "consul";
+
+/// In `_web._tcp.service.consul`, the protocol that stands for any tag. Any other protocol is a tag.
+const ANY_TAG: &str = "tcp";
+
+const KINDS: [&str; 4] = ["service", "connect", "node", "addr"];
+
+/// The meaning of a name in the zone. Names in it are folded.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Lookup {
+    /// `consul`
+    Apex,
+    /// A name with no records of its own, but with names under it, such as `service.consul`.
+    Branch,
+    Service(ServiceLookup),
+    /// `NAME.node.consul`
+    Node(String),
+    /// `HEX.addr.consul`
+    Address(IpAddr),
+    /// A name that cannot exist.
+    Nothing,
+}
+
+/// `[TAG.]NAME.service.consul`, `_NAME._TAG[.service].consul` or `NAME.connect.consul`.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct ServiceLookup {
+    pub(super) name: String,
+    pub(super) tag: Option<String>,
+    /// The instances that take the service's mesh traffic, in place of its own.
+    pub(super) mesh: bool,
+}
+
+pub(super) fn is_in_zone(name: &Name) -> bool {
+    name.iter().next_back().is_some_and(|label| label.eq_ignore_ascii_case(ZONE.as_bytes()))
+}
+
+impl Lookup {
+    /// Reads a name that [is in the zone](is_in_zone), in which the datacenter is optional.
+    pub(super) fn of(name: &Name, datacenter: &str) -> Self {
+        let labels: Vec<_> = name.iter().map(|label| names::fold(&String::from_utf8_lossy(label))).collect();
+        let labels: Vec<_> = labels.iter().map(String::as_str).collect();
+        let is_kind = |label: Option<&&str>| label.is_some_and(|label| KINDS.contains(label));
+        match labels.as_slice() {
+            [] | [_] => Self::Apex,
+            // A datacenter may be named like a kind, and then counts as one only when it follows another.
+            [rest @ .., last, _] if names::same(last, datacenter) && (!is_kind(Some(last)) || is_kind(rest.last())) => {
+                Self::within_datacenter(rest)
+            }
+            [rest @ .., _] => Self::within_datacenter(rest),
+        }
+    }
+
+    fn within_datacenter(labels: &[&str]) -> Self {
+        match labels {
+            [] => Self::Branch,
+            [only] if KINDS.contains(only) || only.starts_with('_') => Self::Branch,
+            [name, tag] | [name, tag, "service"] if name.starts_with('_') && tag.starts_with('_') => {
+                Self::service(&name[1..], Some(&tag[1..]).filter(|&tag| tag != ANY_TAG), false)
+            }
+            [tag, "service"] if tag.starts_with('_') => Self::Branch,
+            [name, "service"] => Self::service(name, None, false),
+            [tag @ .., name, "service"] => Self::service(name, Some(&tag.join(".")), false),
+            [name, "connect"] => Self::service(name, None, true),
+            [name @ .., "node"] => Self::Node(name.join(".")),
+            [hex, "addr"] => address_from_hex(hex).map_or(Self::Nothing, Self::Address),
+            _ => Self::Nothing,
+        }
+    }
+
+    fn service(name: &str, tag: Option<&str>, mesh: bool) -> Self {
+        if name.is_empty() {
+            return Self::Nothing;
+        }
+        Self::Service(ServiceLookup { name: name.into(), tag: tag.map(str::to_owned), mesh })
+    }
+}
+
+fn address_from_hex(label: &str) -> Option<IpAddr> {
+    let octets = hex::decode(label).ok()?;
+    let v4 = <[u8; 4]>::try_from(octets.as_slice()).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(octets.as_slice()).map(IpAddr::from)).ok()
+}

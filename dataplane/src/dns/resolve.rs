@@ -1,0 +1,252 @@
+//! From a question and the catalog's rows to records.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use hickory_proto::rr::{Name, Record, RecordType};
+use legation_proto::{
+    All, Health, Instance, Node, Query, RowType,
+    names::{fold, same},
+    query::Kind,
+};
+use rand::{Rng, seq::SliceRandom};
+
+use super::{
+    lookup::{Lookup, ServiceLookup, is_in_zone},
+    records::{self, Host, Zone, asks_for},
+};
+
+/// How many CNAMEs within the zone are followed, which also ends a loop of them.
+const MAX_ALIASES: usize = 3;
+/// How many addresses go beside an SRV record whose target is itself a service.
+const MAX_GLUE: usize = 3;
+
+/// The rows that are at hand.
+pub(super) trait Catalog {
+    type Rows: Rows;
+
+    /// `None` if the query's rows are not loaded.
+    fn get(&self, query: Query) -> Option<Self::Rows>;
+}
+
+/// The rows of one query.
+pub(super) trait Rows {
+    fn of_type<'a, T: RowType + 'a>(&'a self) -> impl Iterator<Item = &'a T>;
+}
+
+/// The question cannot be answered without the rows of this query.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct NotLoaded(pub(super) Query);
+
+/// The records of a reply, grouped by what may be left out of it.
+#[derive(Debug, Default)]
+pub(super) struct Resolution {
+    /// The name has no records of any type, and no names under it.
+    pub(super) no_such_name: bool,
+    /// The CNAMEs that lead to the answers.
+    pub(super) aliases: Vec<Record>,
+    /// In random order, so that any first few are a fair sample.
+    pub(super) answers: Vec<Answer>,
+    pub(super) authority: Option<Record>,
+    /// Node meta that was not asked for.
+    pub(super) meta: Vec<Record>,
+}
+
+/// A record, with the addresses of the name that it points at.
+#[derive(Debug)]
+pub(super) struct Answer {
+    pub(super) record: Record,
+    pub(super) glue: Vec<Record>,
+}
+
+#[derive(Clone, Copy)]
+struct Question<'a> {
+    name: &'a Name,
+    kind: RecordType,
+    max_answers: usize,
+    aliases_left: usize,
+}
+
+pub(super) struct Resolver<'a, C, R> {
+    pub(super) zone: Zone<'a>,
+    pub(super) catalog: &'a C,
+    pub(super) random: R,
+}
+
+impl Resolution {
+    fn of(records: impl IntoIterator<Item = Record>) -> Self {
+        let answers = records.into_iter().map(|record| Answer { record, glue: Vec::new() }).collect();
+        Self { answers, ..Self::default() }
+    }
+
+    fn absent(has_names_under_it: bool) -> Self {
+        Self { no_such_name: !has_names_under_it, ..Self::default() }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.aliases.is_empty() && self.answers.is_empty()
+    }
+}
+
+impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
+    /// Answers a question about a name in the zone.
+    pub(super) fn resolve(
+        &mut self,
+        name: &Name,
+        kind: RecordType,
+        max_answers: usize,
+    ) -> Result<Resolution, NotLoaded> {
+        let mut resolution = self.answer(Question { name, kind, max_answers, aliases_left: MAX_ALIASES })?;
+        if resolution.is_empty() {
+            resolution.authority = Some(self.zone.soa());
+        }
+        Ok(resolution)
+    }
+
+    fn answer(&mut self, question: Question) -> Result<Resolution, NotLoaded> {
+        match Lookup::of(question.name, self.zone.datacenter) {
+            Lookup::Apex => Ok(self.apex(question.kind)),
+            Lookup::Branch => Ok(Resolution::absent(true)),
+            Lookup::Nothing => Ok(Resolution::absent(false)),
+            Lookup::Address(ip) => Ok(addresses(question, [ip])),
+            Lookup::Node(node) => self.node(question, node),
+            Lookup::Service(service) => self.service(question, &service),
+        }
+    }
+
+    fn apex(&self, kind: RecordType) -> Resolution {
+        match kind {
+            RecordType::SOA | RecordType::ANY => {
+                Resolution { authority: Some(self.zone.name_server()), ..Resolution::of([self.zone.soa()]) }
+            }
+            RecordType::NS => Resolution::of([self.zone.name_server()]),
+            _ => Resolution::default(),
+        }
+    }
+
+    fn node(&mut self, question: Question, name: String) -> Result<Resolution, NotLoaded> {
+        let rows = self.rows(Query::new(Kind::NodeServices(name.clone())))?;
+        let Some(node) = rows.of_type::<Node>().next() else {
+            let nodes = self.rows(Query::new(Kind::Nodes(All {})))?;
+            return Ok(Resolution::absent(nodes.of_type::<Node>().any(|node| is_under(&node.name, &name))));
+        };
+        let meta = meta_of(question.name, node);
+        if question.kind == RecordType::TXT {
+            return Ok(Resolution::of(meta.take(question.max_answers)));
+        }
+        let mut resolution = self.hosts(question, Host::parse(&node.address))?;
+        if question.kind == RecordType::ANY {
+            resolution.answers.extend(Resolution::of(meta).answers);
+            resolution.answers.truncate(question.max_answers);
+        } else if !resolution.is_empty() {
+            resolution.meta.extend(meta);
+        }
+        Ok(resolution)
+    }
+
+    fn service(&mut self, question: Question, lookup: &ServiceLookup) -> Result<Resolution, NotLoaded> {
+        let query = if lookup.mesh { Query::mesh_health(&lookup.name) } else { Query::health(&lookup.name) };
+        let rows = self.rows(query)?;
+        let healthy = || rows.of_type::<Instance>().filter(|instance| instance.health() != Health::Critical);
+        let is_tagged = |instance: &&Instance| {
+            lookup.tag.as_ref().is_none_or(|wanted| tags_of(instance).any(|tag| same(tag, wanted)))
+        };
+        let mut instances: Vec<_> = healthy().filter(is_tagged).collect();
+        if instances.is_empty() {
+            let has_tags_under = |wanted: &String| healthy().flat_map(tags_of).any(|tag| is_under(tag, wanted));
+            return Ok(Resolution::absent(lookup.tag.as_ref().is_some_and(has_tags_under)));
+        }
+        instances.shuffle(&mut self.random);
+        if question.kind == RecordType::SRV {
+            instances.truncate(question.max_answers);
+            return self.locations(question, &instances);
+        }
+        self.hosts(question, instances.iter().filter_map(|instance| Host::parse(instance.address())))
+    }
+
+    /// A CNAME cannot stand beside other records, so one hostname is given, and only if no host has an IP address.
+    fn hosts(&mut self, question: Question, hosts: impl IntoIterator<Item = Host>) -> Result<Resolution, NotLoaded> {
+        let (mut ips, mut hostname) = (Vec::new(), None);
+        for host in hosts {
+            match host {
+                Host::Ip(ip) => ips.push(ip),
+                Host::Name(name) => hostname = Some(name),
+            }
+        }
+        let Some(target) = hostname.filter(|_| ips.is_empty()) else { return Ok(addresses(question, ips)) };
+        let mut resolution = self.follow(Question { name: &target, ..question })?;
+        resolution.aliases.insert(0, records::alias(question.name, target));
+        Ok(resolution)
+    }
+
+    /// The addresses of a hostname, if it is in the zone.
+    fn follow(&mut self, question: Question) -> Result<Resolution, NotLoaded> {
+        let wants_addresses = matches!(question.kind, RecordType::A | RecordType::AAAA | RecordType::ANY);
+        if !wants_addresses || question.aliases_left == 0 || !is_in_zone(question.name) {
+            return Ok(Resolution::default());
+        }
+        let Resolution { aliases, mut answers, .. } =
+            self.answer(Question { aliases_left: question.aliases_left - 1, ..question })?;
+        answers.retain(|answer| answer.record.record_type().is_ip_addr());
+        Ok(Resolution { aliases, answers, ..Resolution::default() })
+    }
+
+    /// An SRV record for each instance.
+    fn locations(&mut self, question: Question, instances: &[&Instance]) -> Result<Resolution, NotLoaded> {
+        let mut resolution = Resolution::default();
+        let mut described = BTreeSet::new();
+        for instance in instances {
+            let Some((target, glue)) = self.target(question, instance)? else { continue };
+            resolution.answers.push(Answer { record: records::srv(question.name, instance, target), glue });
+            if let Some(node) = instance.node.as_ref().filter(|node| !node.meta.is_empty())
+                && described.insert(&node.name)
+                && let Some(owner) = self.zone.node_name(&node.name)
+            {
+                resolution.meta.extend(meta_of(&owner, node));
+            }
+        }
+        Ok(resolution)
+    }
+
+    /// The name that an instance's SRV record points at, with that name's addresses.
+    fn target(&mut self, question: Question, instance: &Instance) -> Result<Option<(Name, Vec<Record>)>, NotLoaded> {
+        Ok(match Host::parse(instance.address()) {
+            Some(Host::Ip(ip)) => {
+                let is_at_node = instance.service.as_ref().is_none_or(|service| service.address.is_empty());
+                let node = instance.node.as_ref().filter(|_| is_at_node);
+                let name = node.and_then(|node| self.zone.node_name(&node.name)).or_else(|| self.zone.address_name(ip));
+                name.map(|name| (name.clone(), vec![records::address(&name, ip)]))
+            }
+            Some(Host::Name(name)) => {
+                let found =
+                    self.follow(Question { name: &name, kind: RecordType::ANY, max_answers: MAX_GLUE, ..question })?;
+                let addresses = found.answers.into_iter().map(|answer| answer.record);
+                Some((name, found.aliases.into_iter().chain(addresses).collect()))
+            }
+            None => None,
+        })
+    }
+
+    fn rows(&self, query: Query) -> Result<C::Rows, NotLoaded> {
+        self.catalog.get(query.clone()).ok_or(NotLoaded(query))
+    }
+}
+
+/// One record for each distinct address of the family that was asked for.
+fn addresses(question: Question, ips: impl IntoIterator<Item = IpAddr>) -> Resolution {
+    let mut seen = BTreeSet::new();
+    let wanted = ips.into_iter().filter(|&ip| asks_for(question.kind, ip) && seen.insert(ip));
+    Resolution::of(wanted.take(question.max_answers).map(|ip| records::address(question.name, ip)))
+}
+
+fn meta_of(owner: &Name, node: &Node) -> impl Iterator<Item = Record> {
+    node.meta.iter().filter_map(move |(key, value)| records::meta(owner, key, value))
+}
+
+fn tags_of(instance: &Instance) -> impl Iterator<Item = &String> {
+    instance.service.iter().flat_map(|service| &service.tags)
+}
+
+/// Whether a dotted tag or node name lies under a folded one, as `a.b` does under `b`.
+fn is_under(name: &str, parent: &str) -> bool {
+    name.contains('.') && fold(name).strip_suffix(parent).is_some_and(|start| start.ends_with('.'))
+}

@@ -1,0 +1,101 @@
+//! Real sockets, and an uplink that never reaches a server.
+
+use std::net::SocketAddr;
+
+use RecordType::A;
+use legation_host::Readiness;
+use legation_uplink::{Config, Uplink};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream, UdpSocket},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    super::{
+        Sockets,
+        responder::{MAX_WAITING, Responder, Response},
+        serve,
+    },
+    *,
+};
+
+fn lone_uplink() -> Uplink {
+    let config =
+        Config { node: "edge".into(), servers: Vec::new(), join_token: None, data_dir: None, datacenter: None };
+    Uplink::open(config, &Readiness::default()).unwrap()
+}
+
+async fn start(ip: Ipv4Addr) -> u16 {
+    // The system picks a free TCP port, which may be taken for UDP.
+    loop {
+        let tcp = TcpListener::bind((ip, 0)).await.unwrap();
+        let port = tcp.local_addr().unwrap().port();
+        match Sockets::beside(tcp).await {
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {}
+            sockets => {
+                tokio::spawn(serve(sockets.unwrap(), lone_uplink(), "edge".into(), CancellationToken::new()));
+                return port;
+            }
+        }
+    }
+}
+
+/// One query that has to wait, and then one that does not.
+fn slow_then_quick() -> [Vec<u8>; 2] {
+    ["web.service.consul", "outside.example"].map(|name| query(name, A).to_vec().unwrap())
+}
+
+fn code(reply: &[u8]) -> ResponseCode {
+    Message::from_vec(reply).unwrap().response_code
+}
+
+#[tokio::test]
+async fn over_udp_a_waiting_query_holds_up_no_other_and_replies_come_from_the_address_asked() {
+    let asked = SocketAddr::from(([127, 0, 0, 53], start(Ipv4Addr::UNSPECIFIED).await));
+    let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    client.send_to(&[], asked).await.unwrap();
+    for packet in slow_then_quick() {
+        client.send_to(&packet, asked).await.unwrap();
+    }
+    for expected in [ResponseCode::Refused, ResponseCode::ServFail] {
+        let mut reply = [0; 512];
+        let (length, source) = client.recv_from(&mut reply).await.unwrap();
+        assert_eq!((code(&reply[..length]), source), (expected, asked));
+    }
+}
+
+#[tokio::test]
+async fn over_tcp_a_waiting_query_holds_up_no_other_and_is_answered_after_the_client_has_finished() {
+    let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, start(Ipv4Addr::LOCALHOST).await)).await.unwrap();
+    for packet in slow_then_quick() {
+        client.write_u16(packet.len() as u16).await.unwrap();
+        client.write_all(&packet).await.unwrap();
+    }
+    client.shutdown().await.unwrap();
+    for expected in [ResponseCode::Refused, ResponseCode::ServFail] {
+        let mut reply = vec![0; client.read_u16().await.unwrap().into()];
+        client.read_exact(&mut reply).await.unwrap();
+        assert_eq!(code(&reply), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_stalls_is_closed() {
+    let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, start(Ipv4Addr::LOCALHOST).await)).await.unwrap();
+    client.write_u16(30).await.unwrap();
+    assert!(client.read_u8().await.is_err());
+}
+
+#[test]
+fn only_so_many_queries_wait_at_once() {
+    let responder = std::sync::Arc::new(Responder::new(lone_uplink(), "edge".into()));
+    let [slow, _] = slow_then_quick();
+    let mut waiting = Vec::from_iter((0..MAX_WAITING).map(|_| responder.respond(&slow, UDP)));
+    assert!(waiting.iter().all(|response| matches!(response, Response::Later(_))));
+    assert!(
+        matches!(responder.respond(&slow, UDP), Response::Now(Some(reply)) if code(&reply) == ResponseCode::ServFail)
+    );
+    waiting.pop();
+    assert!(matches!(responder.respond(&slow, UDP), Response::Later(_)));
+}

@@ -1,0 +1,179 @@
+//! Reads queries, and writes replies that fit.
+
+use std::collections::HashSet;
+
+use hickory_proto::{
+    op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode, emit_message_parts},
+    rr::{DNSClass, Record, RecordType},
+    serialize::binary::{BinDecodable, BinEncoder},
+};
+
+use super::{lookup::is_in_zone, resolve::Resolution};
+
+/// The size of a UDP reply without EDNS.
+const CLASSIC_BYTES: u16 = 512;
+/// The most answers in a reply of that size. Stub resolvers sort addresses, which undoes shuffling a whole list.
+const CLASSIC_ANSWERS: usize = 3;
+/// An A record whose name is a pointer.
+const SMALLEST_RECORD_BYTES: usize = 16;
+/// A query may carry an OPT record and a signature.
+const MAX_ADDITIONALS: u16 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Transport {
+    /// With the size of the largest datagram that can be sent to the client.
+    Udp(u16),
+    Tcp,
+}
+
+/// A sound question about a name in the zone.
+#[derive(Debug)]
+pub(super) struct Request {
+    pub(super) question: Query,
+    envelope: Envelope,
+}
+
+/// What a reply takes from its query, apart from the question.
+#[derive(Debug)]
+struct Envelope {
+    metadata: Metadata,
+    edns: Option<Edns>,
+    max_bytes: u16,
+}
+
+impl Request {
+    /// Reads a packet. The error is the reply to one that cannot be answered, if it deserves any.
+    pub(super) fn read(packet: &[u8], transport: Transport) -> Result<Self, Option<Vec<u8>>> {
+        // To answer a reply could start a loop with another server.
+        let header = Header::from_bytes(packet).ok().filter(|header| header.message_type == MessageType::Query);
+        let header = header.ok_or(None)?;
+        let bare = Envelope::new(&header.metadata, None, transport);
+        if header.op_code != OpCode::Query {
+            return Err(bare.empty(None, ResponseCode::NotImp));
+        }
+        let counts = header.counts;
+        let is_plain = (counts.queries, counts.answers, counts.authorities) == (1, 0, 0);
+        let message = (is_plain && counts.additionals <= MAX_ADDITIONALS).then(|| Message::from_vec(packet).ok());
+        let parts = message.flatten().and_then(|mut message| Some((message.queries.pop()?, message.edns)));
+        let (question, edns) = parts.ok_or_else(|| bare.empty(None, ResponseCode::FormErr))?;
+
+        let request = Self { question, envelope: Envelope::new(&header.metadata, edns.as_ref(), transport) };
+        match objection(&request.question, edns.as_ref()) {
+            Some(code) => Err(request.fail(code)),
+            None => Ok(request),
+        }
+    }
+
+    /// No more answers than this can be sent, so no more need be made.
+    pub(super) fn max_answers(&self) -> usize {
+        match self.envelope.max_bytes {
+            CLASSIC_BYTES => CLASSIC_ANSWERS,
+            bytes => usize::from(bytes) / SMALLEST_RECORD_BYTES,
+        }
+    }
+
+    pub(super) fn fail(&self, code: ResponseCode) -> Option<Vec<u8>> {
+        self.envelope.empty(Some(&self.question), code)
+    }
+
+    /// The reply, with as much as fits: node meta is left out first, and then answers.
+    ///
+    /// Any sample of a service's instances is a good answer, so TC is set only when none fits.
+    pub(super) fn reply(&self, resolution: &Resolution) -> Option<Vec<u8>> {
+        let mut metadata = self.envelope.metadata;
+        metadata.authoritative = true;
+        if resolution.no_such_name {
+            metadata.response_code = ResponseCode::NXDomain;
+        }
+        let encode = |count: usize, meta: &[Record]| {
+            let answers = &resolution.answers[..count];
+            let mut targets = HashSet::new();
+            let glue =
+                answers.iter().filter(|answer| answer.glue.first().is_some_and(|glue| targets.insert(&glue.name)));
+            self.envelope.encode(
+                &metadata,
+                Some(&self.question),
+                resolution.aliases.iter().chain(answers.iter().map(|answer| &answer.record)),
+                resolution.authority.as_ref(),
+                glue.flat_map(|answer| &answer.glue).chain(meta),
+            )
+        };
+        let all = resolution.answers.len();
+        encode(all, &resolution.meta).or_else(|| largest(all, |count| encode(count, &[]))).or_else(|| {
+            let mut metadata = metadata;
+            metadata.truncation = true;
+            self.envelope.encode(&metadata, Some(&self.question), [], None, [])
+        })
+    }
+}
+
+fn objection(question: &Query, edns: Option<&Edns>) -> Option<ResponseCode> {
+    if edns.is_some_and(|edns| edns.version() > 0) {
+        Some(ResponseCode::BADVERS)
+    } else if !is_in_zone(&question.name) || !matches!(question.query_class, DNSClass::IN | DNSClass::ANY) {
+        Some(ResponseCode::Refused)
+    } else {
+        matches!(question.query_type, RecordType::AXFR | RecordType::IXFR).then_some(ResponseCode::NotImp)
+    }
+}
+
+/// The result for the largest count from 1 to `most` that has one, given that all below that do.
+fn largest<T>(most: usize, attempt: impl Fn(usize) -> Option<T>) -> Option<T> {
+    let (mut low, mut high, mut best) = (1, most, None);
+    while low <= high {
+        let middle = low.midpoint(high);
+        match attempt(middle) {
+            Some(result) => (low, best) = (middle + 1, Some(result)),
+            None => high = middle - 1,
+        }
+    }
+    best
+}
+
+impl Envelope {
+    fn new(query: &Metadata, edns: Option<&Edns>, transport: Transport) -> Self {
+        let offered = edns.map_or(CLASSIC_BYTES, Edns::max_payload).max(CLASSIC_BYTES);
+        let edns = edns.map(|theirs| {
+            let mut ours = Edns::new();
+            ours.set_max_payload(offered).set_dnssec_ok(theirs.flags().dnssec_ok);
+            ours
+        });
+        let max_bytes = match transport {
+            Transport::Udp(largest) => offered.min(largest),
+            Transport::Tcp => u16::MAX,
+        };
+        Self { metadata: Metadata::response_from_request(query), edns, max_bytes }
+    }
+
+    fn empty(&self, question: Option<&Query>, code: ResponseCode) -> Option<Vec<u8>> {
+        let mut metadata = self.metadata;
+        metadata.response_code = code;
+        self.encode(&metadata, question, [], None, [])
+    }
+
+    /// `None` unless every record fits.
+    fn encode<'a>(
+        &self,
+        metadata: &Metadata,
+        question: Option<&Query>,
+        answers: impl IntoIterator<Item = &'a Record>,
+        authority: Option<&Record>,
+        additionals: impl IntoIterator<Item = &'a Record>,
+    ) -> Option<Vec<u8>> {
+        let mut packet = Vec::with_capacity(CLASSIC_BYTES.into());
+        let mut encoder = BinEncoder::new(&mut packet);
+        encoder.set_max_size(self.max_bytes);
+        let written = emit_message_parts(
+            metadata,
+            &mut question.into_iter(),
+            &mut answers.into_iter(),
+            &mut authority.into_iter(),
+            &mut additionals.into_iter(),
+            self.edns.as_ref(),
+            None,
+            &mut encoder,
+        );
+        // The encoder tells of records that it left out by setting TC.
+        (written.ok()?.truncation == metadata.truncation).then_some(packet)
+    }
+}

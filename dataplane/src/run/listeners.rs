@@ -1,0 +1,58 @@
+//! The dataplane's ports.
+
+use std::{io, net::SocketAddr};
+
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::RunError;
+use crate::{
+    config::{Addresses, Endpoint},
+    dns,
+};
+
+/// A client may open thousands of blocking queries at once. The kernel lowers this to its own limit.
+const BACKLOG: u32 = 4096;
+
+/// Bound, but not served: a client that connects early waits in the kernel's queue.
+pub(super) struct Listeners {
+    pub(super) http: Option<TcpListener>,
+    pub(super) dns: Option<dns::Sockets>,
+    pub(super) xds: Option<TcpListener>,
+    /// The addresses with any port 0 filled in, for the log.
+    pub(super) summary: String,
+}
+
+impl Listeners {
+    pub(super) async fn bind(addresses: &Addresses) -> Result<Self, RunError> {
+        let mut summary = Vec::new();
+        Ok(Self {
+            http: bind(Endpoint::HTTP, addresses.http, &mut summary, async |tcp| Ok(tcp)).await?,
+            dns: bind(Endpoint::DNS, addresses.dns, &mut summary, dns::Sockets::beside).await?,
+            xds: bind(Endpoint::XDS, addresses.xds, &mut summary, async |tcp| Ok(tcp)).await?,
+            summary: summary.join(", "),
+        })
+    }
+}
+
+async fn bind<T>(
+    endpoint: Endpoint,
+    address: Option<SocketAddr>,
+    summary: &mut Vec<String>,
+    complete: impl AsyncFnOnce(TcpListener) -> io::Result<T>,
+) -> Result<Option<T>, RunError> {
+    let Some(address) = address else {
+        summary.push(format!("no {}", endpoint.protocol));
+        return Ok(None);
+    };
+    let failed = |source| RunError::Bind { endpoint, address, source };
+    let tcp = listen(address).map_err(failed)?;
+    summary.push(format!("{} on {}", endpoint.protocol, tcp.local_addr().map_err(failed)?));
+    complete(tcp).await.map(Some).map_err(failed)
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

@@ -1,0 +1,169 @@
+//! A dataplane's life: its start, its tasks and its stop.
+
+mod error;
+mod listeners;
+mod tasks;
+
+use futures_util::FutureExt;
+use legation_host::{DataDir, Readiness, StopSignals, linux};
+use legation_local::Local;
+use legation_uplink::Uplink;
+use tracing::{info, warn};
+
+use crate::{
+    config::Config,
+    dns, http,
+    mesh::{Leaves, Mesh, MeshConfig},
+};
+use error::RunError;
+use listeners::Listeners;
+use tasks::Tasks;
+
+/// Fixed, so that a sidecar's memory does not grow with its machine's cores.
+const WORKER_THREADS: usize = 2;
+/// For the disk and name lookups. They are started on demand, and end when idle.
+const BLOCKING_THREADS: usize = 32;
+
+/// Runs until a signal or a failure.
+pub(crate) fn run(config: Config) -> Result<(), RunError> {
+    linux::raise_open_file_limit();
+    let _locked = config.data_dir.as_deref().map(DataDir::open).transpose()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(WORKER_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()
+        .map_err(RunError::System)?;
+    let outcome = runtime.block_on(live(config));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn live(config: Config) -> Result<(), RunError> {
+    let mut signals = StopSignals::install().map_err(RunError::System)?;
+    let (dataplane, mut tasks) = tokio::select! {
+        started = Dataplane::start(config) => started?,
+        () = signals.next() => return Ok(()),
+    };
+    let serving = async {
+        tokio::select! {
+            () = dataplane.announce_readiness() => signals.next().await,
+            () = signals.next() => {}
+        }
+        info!("stopping; a second signal stops at once");
+        tokio::select! {
+            () = dataplane.withdraw() => Ok(()),
+            () = signals.next() => Err(RunError::Interrupted),
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = serving => Ok(outcome?),
+        error = tasks.failure() => Err(error),
+    };
+    tokio::select! {
+        () = dataplane.stop(tasks) => outcome,
+        () = signals.next() => outcome.and(Err(RunError::Interrupted)),
+    }
+}
+
+struct Dataplane {
+    readiness: Readiness,
+    uplink: Uplink,
+    local: Local,
+    /// Absent when xDS is off.
+    mesh: Option<Mesh>,
+}
+
+impl Dataplane {
+    /// Whatever can fail comes before anything is registered or served, and nothing waits for a server.
+    async fn start(config: Config) -> Result<(Self, Tasks), RunError> {
+        let Listeners { http, dns, xds, summary } = Listeners::bind(&config.addresses).await?;
+        let readiness = Readiness::default();
+        let (uplink, local) = restore(&config, &readiness)?;
+        let leaves = Leaves::open(uplink.clone(), config.data_dir.as_deref());
+        let mesh_config = MeshConfig { default_bind: config.node.address, envoy: config.envoy };
+        let mesh = match xds {
+            Some(xds) => {
+                Some(Mesh::start(mesh_config, xds, uplink.clone(), local.clone(), leaves.clone(), &readiness).await?)
+            }
+            None => None,
+        };
+        info!(node = config.node.name, version = env!("CARGO_PKG_VERSION"), "serving {summary}");
+
+        let dataplane = Self { readiness, uplink, local, mesh };
+        let mut tasks = dataplane.spawn_core();
+        if let Some(listener) = http {
+            let context = dataplane.http_context(leaves, config.servers.datacenter);
+            tasks.spawn("HTTP", |stop| http::serve(listener, context, stop).map(Ok));
+        }
+        if let Some(sockets) = dns {
+            let uplink = dataplane.uplink.clone();
+            tasks.spawn("DNS", |stop| dns::serve(sockets, uplink, config.node.name, stop).map(Ok));
+        }
+        Ok((dataplane, tasks))
+    }
+
+    fn spawn_core(&self) -> Tasks {
+        let mut tasks = Tasks::default();
+        let (local, uplink, readiness) = (self.local.clone(), self.uplink.clone(), self.readiness.clone());
+        tasks.spawn("local state", |stop| async move { local.run(&uplink, &readiness, stop).map(Ok).await });
+        let uplink = self.uplink.clone();
+        tasks.spawn("uplink", |stop| async move { Ok(uplink.run(stop).await?) });
+        tasks
+    }
+
+    fn http_context(&self, leaves: Leaves, datacenter: Option<String>) -> http::Context {
+        let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
+        http::Context { node: local.node().clone(), uplink, local, leaves, datacenter, readiness }
+    }
+
+    async fn announce_readiness(&self) {
+        self.readiness.ready().await;
+        info!("ready");
+    }
+
+    /// Leaves discovery, and then lets the connections that Envoy has end.
+    async fn withdraw(&self) {
+        self.readiness.condition("dataplane", "stopping");
+        // A node that has never reached a server is in no catalog.
+        if self.uplink.status().datacenter.is_some()
+            && let Err(refusal) = self.local.leave(&self.uplink).await
+        {
+            warn!("cannot leave the catalog, so the servers will find this node silent: {refusal}");
+        }
+        if let Some(mesh) = &self.mesh {
+            mesh.drain().await;
+        }
+    }
+
+    /// HTTP and DNS outlast Envoy, since an application uses them for as long as it uses its upstreams.
+    async fn stop(self, tasks: Tasks) {
+        if let Some(mesh) = self.mesh {
+            mesh.stop().await;
+        }
+        tasks.stop().await;
+        info!("stopped");
+    }
+}
+
+/// Loads the node's identity, its views and its registrations.
+fn restore(config: &Config, readiness: &Readiness) -> Result<(Uplink, Local), RunError> {
+    let Config { data_dir, node, servers, .. } = config;
+    let link = legation_uplink::Config {
+        node: node.name.clone(),
+        servers: servers.names.clone(),
+        join_token: servers.join_token.clone(),
+        data_dir: data_dir.clone(),
+        datacenter: servers.datacenter.clone(),
+    };
+    let uplink = Uplink::open(link, readiness)?;
+    let local = Local::open(legation_local::Config {
+        node: node.to_node(uplink.node_id()),
+        datacenter: servers.datacenter.clone().or(uplink.status().datacenter),
+        data_dir: data_dir.clone(),
+        definitions: config.definitions.clone(),
+        sidecar_ports: config.sidecar_ports.clone(),
+    })?;
+    Ok((uplink, local))
+}

@@ -1,0 +1,93 @@
+//! DNS, from a registration to an answer.
+
+use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::RecordType;
+use legation_e2e::{Cluster, Node, eventually_eq};
+use serde_json::json;
+
+fn register(edge: &Node, node: &str, address: &str, service: &str, status: &str) {
+    let service = json!({"Service": service, "Port": 80, "Tags": ["v1"], "Weights": {"Passing": 9, "Warning": 2}});
+    let check = json!({"Name": "probe", "Status": status});
+    let body = json!({"Node": node, "Address": address, "Service": service, "Check": check});
+    edge.http().put("/v1/catalog/register", body).ok();
+}
+
+fn code(edge: &Node, name: &str) -> ResponseCode {
+    edge.dns().query(name, RecordType::A).unwrap().response_code
+}
+
+#[test]
+fn answers_follow_the_catalog_over_udp_and_tcp() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    eventually_eq("an unknown service", || code(&edge, "web.service.consul"), ResponseCode::NXDomain);
+
+    register(&edge, "one", "127.0.1.1", "web", "passing");
+    register(&edge, "two", "127.0.1.2", "web", "warning");
+    for dns in [edge.dns(), edge.dns().over_tcp()] {
+        eventually_eq("the addresses", || dns.a("v1.web.service.consul"), ["127.0.1.1", "127.0.1.2"]);
+        assert_eq!(dns.srv("_web._tcp.consul"), ["1 2 80 two.node.dc1.consul.", "1 9 80 one.node.dc1.consul."]);
+    }
+    eventually_eq("the node", || edge.dns().a("two.node.dc1.consul"), ["127.0.1.2"]);
+
+    register(&edge, "one", "127.0.1.1", "web", "critical");
+    eventually_eq("the healthy address", || edge.dns().a("web.service.consul"), ["127.0.1.2"]);
+    register(&edge, "two", "127.0.1.2", "web", "critical");
+    eventually_eq("no healthy instance", || code(&edge, "web.service.consul"), ResponseCode::NXDomain);
+}
+
+/// A resolver that hears NXDOMAIN for AAAA drops the A records too: hashicorp/consul#1906.
+#[test]
+fn aaaa_for_an_ipv4_service_and_soa_for_the_zone_are_noerror_with_one_soa() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    register(&edge, "one", "127.0.1.1", "web", "passing");
+    eventually_eq("the address", || edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+
+    for (name, kind, answers) in [("web.service.consul", RecordType::AAAA, 0), ("consul", RecordType::SOA, 1)] {
+        let reply = edge.dns().query(name, kind).unwrap();
+        let soas = reply.all_sections().filter(|record| record.record_type() == RecordType::SOA).count();
+        assert_eq!((reply.response_code, reply.answers.len(), soas), (ResponseCode::NoError, answers, 1), "{name}");
+    }
+}
+
+/// hashicorp/consul#9702
+#[test]
+fn a_service_is_found_in_any_letter_case() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    eventually_eq("the name before it exists", || code(&edge, "redis.service.consul"), ResponseCode::NXDomain);
+    edge.http().put("/v1/agent/service/register", json!({"Name": "Redis", "Port": 6379})).ok();
+
+    eventually_eq("the address", || edge.dns().a("redis.service.consul"), [edge.ip().to_string()]);
+    assert_eq!(edge.http().get("/v1/health/service/redis").json()[0]["Service"]["Service"], "Redis");
+}
+
+#[test]
+fn with_the_servers_down_a_known_name_outlives_a_flood_and_a_restart_and_a_new_one_fails() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    register(&edge, "one", "127.0.1.1", "web", "passing");
+    eventually_eq("the address", || edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+
+    // More names than a dataplane keeps views, each asked for more often than the real one.
+    std::thread::scope(|scope| {
+        for client in 0..16 {
+            let dns = edge.dns();
+            scope.spawn(move || {
+                for name in (0..270).map(|n| format!("junk-{client}-{n}.service.consul")) {
+                    assert!(dns.a(&name).is_empty() && dns.srv(&name).is_empty());
+                }
+            });
+        }
+    });
+
+    cluster.servers[0].kill();
+    assert_eq!(edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+    assert_eq!(code(&edge, "never-asked.service.consul"), ResponseCode::ServFail);
+
+    edge.stop().ok();
+    edge.restart();
+    edge.wait_ready();
+    assert_eq!(edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+}
