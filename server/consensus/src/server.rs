@@ -8,7 +8,7 @@ use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Config, Failure, Machine, ServerId, Status, StorageError,
+    Config, Failure, Machine, ServerId, Status, StorageError, Unavailable,
     cluster::{self, Autopilot, Gossip},
     compaction,
     contact::Contact,
@@ -138,8 +138,10 @@ impl Shared {
     /// A server that starts with nothing has nothing to show until it has caught up with a leader.
     async fn catch_up(&self) {
         while !self.replayed.initialized() {
-            if requests::read_barrier(self).await.is_ok() {
-                let _ = self.replayed.set(());
+            match requests::read_barrier(self).await {
+                Ok(_) => _ = self.replayed.set(()),
+                Err(Unavailable::Stopped) => return,
+                Err(_) => {}
             }
         }
     }

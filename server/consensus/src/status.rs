@@ -52,7 +52,9 @@ impl Status {
         let servers = membership.nodes().map(|(&id, recorded)| {
             // Gossip is ahead of the log, which cannot be corrected without a quorum.
             let node = roster.get(&id).map_or(recorded, |member| &member.node);
-            let (voter, alive) = (membership.voter_ids().any(|voter| voter == id), roster.contains_key(&id));
+            // Halfway through its promotion, a server cannot yet make up for the loss of another.
+            let voter = membership.get_joint_config().iter().all(|voters| voters.contains(&id));
+            let alive = roster.contains_key(&id);
             Server { id, name: node.name.clone(), address: node.address, voter, alive, version: node.version }
         });
         let mut servers: Vec<_> = servers.collect();

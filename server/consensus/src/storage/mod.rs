@@ -18,6 +18,8 @@ use std::{io, path::Path, sync::Arc};
 
 use openraft::LogIdOptionExt;
 
+#[cfg(test)]
+pub(crate) use self::journal::{Marks, Synced};
 pub(crate) use self::{
     disk::DiskJournal,
     folder::Folder,
@@ -57,6 +59,10 @@ impl Storage {
         }
         let journal = DiskJournal::open(&folder)?;
         let marks = journal.marks();
+        let first = journal.read(0..u64::MAX).next().and_then(Result::ok).map(|entry| entry.log_id.index);
+        if first.unwrap_or(marks.last.next_index()) != marks.purged.next_index() {
+            return Err(StorageError::damaged(&folder.log(), "its oldest entries are missing"));
+        }
         let log = Log::new(journal).map_err(StorageError::io(&folder.log()))?;
         let snapshots = Snapshots::open(&folder)?;
         let covered = snapshots.current().and_then(|(header, _)| header.meta.last_log_id);

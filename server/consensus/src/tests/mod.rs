@@ -1,1 +1,9 @@
+//! Whole servers in one process, on the real link over loopback.
 
+mod admission;
+mod durability;
+mod harness;
+mod membership;
+mod recovery;
+mod replication;
+pub(crate) mod toy;
