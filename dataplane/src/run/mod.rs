@@ -115,7 +115,7 @@ impl Dataplane {
 
     fn http_context(&self, leaves: Leaves, datacenter: Option<String>) -> http::Context {
         let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
-        http::Context { node: local.node().clone(), uplink, local, leaves, datacenter, readiness }
+        http::Context { uplink, local, leaves, datacenter, readiness }
     }
 
     async fn announce_readiness(&self) {
