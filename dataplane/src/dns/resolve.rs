@@ -46,6 +46,8 @@ pub(super) struct Resolution {
     pub(super) aliases: Vec<Record>,
     /// In random order, so that any first few are a fair sample.
     pub(super) answers: Vec<Answer>,
+    /// The answers are no sample, and a part of them would mislead.
+    pub(super) indivisible: bool,
     pub(super) authority: Option<Record>,
     /// Node meta that was not asked for.
     pub(super) meta: Vec<Record>,
@@ -131,12 +133,11 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         };
         let meta = meta_of(question.name, node);
         if question.kind == RecordType::TXT {
-            return Ok(Resolution::of(meta.take(question.max_answers)));
+            return Ok(Resolution { indivisible: true, ..Resolution::of(meta) });
         }
         let mut resolution = self.hosts(question, Host::parse(&node.address))?;
         if question.kind == RecordType::ANY {
             resolution.answers.extend(Resolution::of(meta).answers);
-            resolution.answers.truncate(question.max_answers);
         } else if !resolution.is_empty() {
             resolution.meta.extend(meta);
         }

@@ -64,7 +64,7 @@ impl Request {
         }
     }
 
-    /// No more answers than this can be sent, so no more need be made.
+    /// How many of a service's instances are worth making records for.
     pub(super) fn max_answers(&self) -> usize {
         match self.envelope.max_bytes {
             CLASSIC_BYTES => CLASSIC_ANSWERS,
@@ -78,7 +78,7 @@ impl Request {
 
     /// The reply, with as much as fits: node meta is left out first, and then answers.
     ///
-    /// Any sample of a service's instances is a good answer, so TC is set only when none fits.
+    /// Any sample of a service's instances is a good answer, so for them TC is set only when none fits.
     pub(super) fn reply(&self, resolution: &Resolution) -> Option<Vec<u8>> {
         let mut metadata = self.envelope.metadata;
         metadata.authoritative = true;
@@ -99,7 +99,8 @@ impl Request {
             )
         };
         let all = resolution.answers.len();
-        encode(all, &resolution.meta).or_else(|| largest(all, |count| encode(count, &[]))).or_else(|| {
+        let sample = || if resolution.indivisible { None } else { largest(all, |count| encode(count, &[])) };
+        encode(all, &resolution.meta).or_else(sample).or_else(|| {
             let mut metadata = metadata;
             metadata.truncation = true;
             self.envelope.encode(&metadata, Some(&self.question), [], None, [])

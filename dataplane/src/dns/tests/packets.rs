@@ -38,8 +38,17 @@ fn a_reply_is_filled_with_whole_instances_up_to_its_size() {
 }
 
 #[test]
-fn meta_gives_way_to_answers_and_only_an_answer_that_cannot_fit_sets_tc() {
-    let world = World::of([with_meta(&[("a", &"x".repeat(500))], instance("one", "127.0.0.1", service("web")))]);
+fn a_nodes_meta_is_not_held_to_three_answers() {
+    let meta = ["a", "b", "c", "d"].map(|key| (key, "x"));
+    let world = World::of([with_meta(&meta, instance("one", "127.0.0.1", service("web")))]);
+    let count = |kind| world.send(&query("one.node.consul", kind), UDP).answers.len();
+    assert_eq!([count(TXT), count(RecordType::ANY)], [4, 5]);
+}
+
+#[test]
+fn meta_that_does_not_fit_is_left_out_unless_it_was_asked_for_which_sets_tc() {
+    let world =
+        World::of([with_meta(&[("a", "x"), ("b", &"x".repeat(500))], instance("one", "127.0.0.1", service("web")))]);
     let shape = |kind| {
         let reply = world.send(&query("one.node.consul", kind), UDP);
         (reply.answers.len(), reply.additionals.len(), reply.truncation)
