@@ -4,6 +4,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     num::{NonZeroU64, NonZeroUsize},
     ops::RangeInclusive,
+    str::FromStr,
     time::Duration,
 };
 
@@ -88,7 +89,8 @@ impl Flags {
     }
 
     fn read(&self, settings: &mut Settings) -> Option<Config> {
-        let addresses = self.addresses(settings);
+        let dev = settings.switch("dev", self.dev, "dev").is_on();
+        let addresses = self.addresses(settings, dev);
         let name = settings.one("node", &self.node, "node_name").parse_with(names::parse_node);
         let datacenter = settings.one("datacenter", &self.datacenter, "datacenter").parse_with(names::parse_datacenter);
         let leaf_ttl = settings.one("leaf-ttl", &self.leaf_ttl, "leaf_cert_ttl");
@@ -96,13 +98,13 @@ impl Flags {
         let reap_after = settings.one("reap-after", &self.reap_after, "reconnect_timeout");
         let reap_after = reap_after.parse_with(duration_in(Duration::from_secs(10)..=YEAR)).unwrap_or(HOUR);
         let (backups, compaction) = (self.backups(settings), self.compaction(settings));
-        self.require_acls_off(settings);
+        self.require_acls_off(settings, dev);
 
         let data_dir = settings.one("data-dir", &self.data_dir, "data_dir");
         let key = settings.one("cluster-key-file", &self.cluster_key_file, "cluster_key_file");
         let expect = settings.one("bootstrap-expect", &self.bootstrap_expect, "bootstrap_expect");
         let join = settings.many("join", &self.join, "retry_join");
-        let (data_dir, key, bootstrap_expect, admission) = if self.dev {
+        let (data_dir, key, bootstrap_expect, admission) = if dev {
             for setting in [&data_dir, &key, &expect, &join] {
                 setting.refuse("a --dev server runs alone, has no secrets and keeps nothing");
             }
@@ -128,37 +130,28 @@ impl Flags {
         Some(Config { consensus, listen, admin, key: key?, admission, leaf_ttl, reap_after, backups })
     }
 
-    fn addresses(&self, settings: &mut Settings) -> Option<Addresses> {
-        let address = |port| move |text: &str| self.address(text, port);
+    fn addresses(&self, settings: &mut Settings, dev: bool) -> Option<Addresses> {
+        let on_port = |port| move |text: &str| address(text, port, dev);
         let listen = settings.one("listen", &self.listen, "bind_addr");
         let advertise = settings.one("advertise", &self.advertise, "advertise_addr");
-        let admin = settings.one("admin", &self.admin, "admin_addr").parse_with(address(ADMIN_PORT));
-        let listen = if self.dev {
-            Some(listen.parse_with(address(DEFAULT_PORT)).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()))
+        let admin = settings.one("admin", &self.admin, "admin_addr").parse_with(on_port(ADMIN_PORT));
+        let listen = if dev {
+            Some(listen.parse_with(on_port(DEFAULT_PORT)).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()))
         } else {
-            listen.required().parse_with(address(DEFAULT_PORT))
+            listen.required().parse_with(on_port(DEFAULT_PORT))
         };
         let advertised =
-            advertise.parse_with(address(listen.map_or(DEFAULT_PORT, |listen| listen.port()))).or(listen)?;
+            advertise.parse_with(on_port(listen.map_or(DEFAULT_PORT, |listen| listen.port()))).or(listen)?;
         if advertised.ip().is_unspecified() {
             advertise.place().fault(format!("no one can reach {advertised}: give one of this machine's own addresses"));
         }
         let listen = listen?;
-        let admin = admin.or((!self.dev).then(|| SocketAddr::new(listen.ip(), ADMIN_PORT)));
+        let admin = admin.or((!dev).then(|| SocketAddr::new(listen.ip(), ADMIN_PORT)));
         Some(Addresses { listen, advertised, admin })
     }
 
-    fn address(&self, text: &str, default_port: u16) -> Result<SocketAddr, String> {
-        let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, default_port)));
-        match address {
-            Ok(address) if self.dev && !address.ip().is_loopback() => Err("a --dev server stays on loopback".into()),
-            Ok(address) => Ok(address),
-            Err(_) => Err(format!("{text:?} is not an address: use IP or IP:PORT")),
-        }
-    }
-
     /// The default is `deny`, so that no cluster is open unless its operator said so.
-    fn require_acls_off(&self, settings: &mut Settings) {
+    fn require_acls_off(&self, settings: &mut Settings, dev: bool) {
         let in_files = settings.files().get("acl");
         let enabled = in_files.as_ref().and_then(|acl| acl.fields(|acl| acl.optional::<bool>("enabled"))).flatten();
         let flag = settings.flag("acl", &self.acl);
@@ -169,7 +162,7 @@ impl Flags {
         });
         match (in_files, enabled) {
             (Some(acl), Some(true)) => acl.at("enabled").fault(NO_ACLS),
-            (_, None) if !self.dev => drop(flag.required_because(NO_ACLS)),
+            (_, None) if !dev => drop(flag.required_because(NO_ACLS)),
             _ => {}
         }
     }
@@ -184,7 +177,7 @@ impl Flags {
             folder
         };
         let interval = interval.parse_with(duration_in(Duration::from_secs(1)..=YEAR)).unwrap_or(HOUR);
-        let retain = retain.parse().unwrap_or(BACKUPS_RETAINED);
+        let retain = retain.parse_with(positive).unwrap_or(BACKUPS_RETAINED);
         Some(Schedule { folder: folder.path()?, interval, retain })
     }
 
@@ -194,7 +187,7 @@ impl Flags {
             settings.one("raft-snapshot-threshold", &self.raft_snapshot_threshold, "raft_snapshot_threshold");
         let trailing = settings.one("raft-trailing-logs", &self.raft_trailing_logs, "raft_trailing_logs");
         compaction.snapshot_after.entries =
-            threshold.parse().map_or(compaction.snapshot_after.entries, NonZeroU64::get);
+            threshold.parse_with(positive).map_or(compaction.snapshot_after.entries, NonZeroU64::get);
         compaction.keep.entries = trailing.parse().unwrap_or(compaction.keep.entries);
         compaction
     }
@@ -204,6 +197,19 @@ struct Addresses {
     listen: SocketAddr,
     advertised: SocketAddr,
     admin: Option<SocketAddr>,
+}
+
+fn address(text: &str, default_port: u16, dev: bool) -> Result<SocketAddr, String> {
+    let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, default_port)));
+    match address {
+        Ok(address) if dev && !address.ip().is_loopback() => Err("a --dev server stays on loopback".into()),
+        Ok(address) => Ok(address),
+        Err(_) => Err(format!("{text:?} is not an address: use IP or IP:PORT")),
+    }
+}
+
+fn positive<T: FromStr>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a whole number above 0"))
 }
 
 fn founders(text: &str) -> Result<u32, String> {
