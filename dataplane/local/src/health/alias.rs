@@ -62,6 +62,6 @@ fn worst<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Verdict {
     };
     match check.status() {
         Health::Passing => Verdict::new(Health::Passing, "Every check is passing.".into()),
-        status => Verdict::new(status, format!("The check {:?} is {status}.", check.id)),
+        status => Verdict::new(status, format!("The check {:?} is {status}.", check.name)),
     }
 }
