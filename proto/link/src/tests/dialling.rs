@@ -77,7 +77,7 @@ async fn the_dialer_uses_quic_when_tcp_is_refused() {
 
 #[tokio::test]
 async fn a_dead_server_is_reported_as_refusing_rather_than_as_silent() {
-    let address = SocketAddr::new(private_address().ip(), 8300);
+    let address = vacated_address();
     let error = Dialer::for_server(&Secrets::generate().cluster_key, "s2").connect(address).await.unwrap_err();
     assert_eq!(error, DialError::Unreachable { address, cause: "Connection refused (os error 111)".into() });
 }

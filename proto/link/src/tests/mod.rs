@@ -42,6 +42,11 @@ fn private_address() -> SocketAddr {
     SocketAddr::from(([127, a | 1, b, c & 0x7f | 1], 0))
 }
 
+/// An address where nothing listens any more.
+fn vacated_address() -> SocketAddr {
+    std::net::TcpListener::bind(private_address()).unwrap().local_addr().unwrap()
+}
+
 fn note(text: &str) -> Note {
     Note { text: text.into() }
 }

@@ -82,7 +82,7 @@ async fn each_wrong_token_is_a_final_error_that_names_the_cause() {
 
 #[tokio::test]
 async fn enrolling_with_a_server_that_is_down_is_worth_a_retry() {
-    let address = SocketAddr::new(private_address().ip(), 8300);
+    let address = vacated_address();
     let error = enrol(address, Some(&Secrets::generate().join_token), "n1", &NodeKey::generate()).await.unwrap_err();
     assert!(!error.is_final(), "{error}");
 }
