@@ -2,5 +2,11 @@
 
 #![cfg(test)]
 
+mod bad_input;
+mod command_line;
+mod connections;
+mod demo;
 mod dns;
+mod envoy;
+mod link;
 mod traffic;
