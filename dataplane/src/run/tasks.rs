@@ -53,7 +53,7 @@ mod tests {
     #[tokio::test]
     async fn a_task_that_returns_or_panics_is_a_failure_by_name() {
         let mut tasks = Tasks::default();
-        tasks.spawn("steady", async |stop| Ok(stop.cancelled().await));
+        tasks.spawn("steady", |_| pending());
         tasks.spawn("brief", async |_| Ok(()));
         assert!(matches!(tasks.failure().await, RunError::TaskEnded("brief")));
         tasks.spawn("broken", async |_| panic!("on purpose"));
