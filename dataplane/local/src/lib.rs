@@ -23,6 +23,7 @@ mod tests;
 pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefinition};
 pub use error::{Error, OpenError};
 pub use local::{Config, DEFAULT_SIDECAR_PORTS, Local};
+pub use probe::AnyCertificate;
 pub use state::LocalState;
 
 /// Decoders for the parts that definitions share with other requests.

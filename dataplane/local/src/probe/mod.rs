@@ -15,6 +15,7 @@ use tokio::time::{self, Instant};
 
 use crate::definition::{Probe, Target};
 use crate::health::Verdict;
+pub use tls::AnyCertificate;
 use tls::Tls;
 
 /// The first probe is at a random time within this, so that the checks of a node do not all start together.

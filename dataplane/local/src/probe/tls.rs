@@ -27,8 +27,7 @@ impl Tls {
         skip_verify: bool,
     ) -> io::Result<TlsStream<TcpStream>> {
         let builder = if skip_verify {
-            let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-            builder()?.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+            builder()?.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate::default()))
         } else {
             let roots = self.roots.get_or_try_init(|| async { task::spawn_blocking(system_roots).await? }).await?;
             builder()?.with_root_certificates(roots.clone())
@@ -51,9 +50,15 @@ fn system_roots() -> io::Result<Arc<RootCertStore>> {
     Ok(Arc::new(roots))
 }
 
-/// What `tls_skip_verify` asks for.
+/// Takes any server's certificate, for a user who has turned verification off.
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+pub struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl Default for AnyCertificate {
+    fn default() -> Self {
+        Self(aws_lc_rs::default_provider().signature_verification_algorithms)
+    }
+}
 
 impl ServerCertVerifier for AnyCertificate {
     fn verify_server_cert(

@@ -35,9 +35,19 @@ pub fn parse_json(source: &str, bytes: &[u8]) -> Result<Value, Faults> {
     Ok(json::document(&mut Scanner::new(source, &text, Strictness::Body))?)
 }
 
+/// Parses a JSON file of exported data. Only the caller limits its size, and so the number of its values.
+pub fn parse_export(source: &str, bytes: &[u8]) -> Result<Value, Faults> {
+    let text = text_of_any_size(source, bytes)?;
+    Ok(json::document(&mut Scanner::new(source, &text, Strictness::Export))?)
+}
+
 fn text(source: &str, bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::new(Position::whole(source), format!("larger than the limit of {} MiB", MAX_BYTES >> 20)));
     }
+    text_of_any_size(source, bytes)
+}
+
+fn text_of_any_size(source: &str, bytes: &[u8]) -> Result<String, Fault> {
     encoding::to_text(bytes).map_err(|error| Fault::new(Position { source: source.into(), line: error.line }, error))
 }

@@ -10,6 +10,8 @@ use crate::{Fault, Kind, Position, Value};
 pub(super) enum Strictness {
     /// Comments, trailing commas and any Unicode space are allowed.
     File,
+    /// As a file, with any number of values.
+    Export,
     /// RFC 8259.
     Body,
 }
@@ -87,7 +89,7 @@ impl<'a> Scanner<'a> {
         if self.depth > MAX_DEPTH {
             return Err(self.fault(format!("nested deeper than the limit of {MAX_DEPTH}")));
         }
-        if self.values == MAX_VALUES {
+        if self.values == MAX_VALUES && self.strictness != Strictness::Export {
             return Err(self.fault(format!("more values than the limit of {MAX_VALUES}")));
         }
         let position = self.position();
@@ -110,7 +112,7 @@ impl<'a> Scanner<'a> {
         let mut item_may_follow = true;
         loop {
             self.skip_blanks()?;
-            let may_close = !item_may_follow || items.is_empty() || self.strictness == Strictness::File;
+            let may_close = !item_may_follow || items.is_empty() || self.strictness != Strictness::Body;
             if may_close && self.eat(close) {
                 return Ok(items);
             }

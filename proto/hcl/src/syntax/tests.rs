@@ -151,3 +151,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_export_may_be_larger_than_any_other_file() {
+    let text = format!("[{}\"{}\"]", "0,".repeat(MAX_VALUES), "x".repeat(MAX_BYTES));
+    let export = super::parse_export("f", text.as_bytes()).unwrap();
+    assert!(matches!(export.kind, crate::Kind::List(items) if items.len() == MAX_VALUES + 1));
+}
