@@ -1,7 +1,7 @@
 //! A replicated log: Raft with its storage and network, gossip among the servers, and the autopilot that turns what
 //! gossip sees into Raft's membership.
 //!
-//! [`Consensus`] feeds committed commands to a [`Machine`], and knows nothing of what they mean. [`recover`] rebuilds
+//! [`Consensus`] feeds committed commands to a [`Machine`], and knows nothing of what they mean. [`recover()`] rebuilds
 //! a cluster from one server's disk.
 
 mod cluster;
@@ -15,6 +15,7 @@ mod limits;
 mod machine;
 mod net;
 mod operator;
+mod pulse;
 mod recover;
 mod requests;
 mod server;

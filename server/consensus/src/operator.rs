@@ -76,7 +76,11 @@ async fn remove(server: &Shared, survey: &Survey, which: &str) -> Result<Verdict
 async fn transfer(server: &Shared, survey: &Survey, to: &str) -> Result<Verdict, Setback> {
     match successor(survey, to) {
         Ok(id) if id == server.id => Ok(done()),
-        Ok(id) => cluster::hand_over(server, id).await.map(|()| done()),
+        Ok(id) => {
+            cluster::hand_over(server, id).await?;
+            // If another server won the election, the request goes to that one next.
+            if to.is_empty() || server.leader() == Some(id) { Ok(done()) } else { Err(Setback::not_leading()) }
+        }
         Err(refusal) => Ok(Err(refusal)),
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     contact::Contact,
     limits::raft_config,
     net::{Network, Peers, Target},
+    pulse,
     requests::{self, Queues},
     status,
     storage::{Published, Replica, Storage, blocking},
@@ -35,6 +36,8 @@ pub(crate) struct Shared {
     pub autopilot: Mutex<Option<Autopilot>>,
     pub status: watch::Sender<Status>,
     pub replayed: SetOnce<()>,
+    /// Set once the server has been asked to stop, and must not stand for election.
+    pub leaving: SetOnce<()>,
     /// Ends every task, and then Raft.
     pub stop: CancellationToken,
     /// Set once the data directory has been let go.
@@ -80,12 +83,14 @@ impl Shared {
             autopilot: Mutex::default(),
             status: watch::Sender::new(status),
             replayed,
+            leaving: SetOnce::new(),
             stop,
             ended: SetOnce::new(),
             failure: SetOnce::new(),
         });
         server.spawn(|server| workers.run(server));
         server.spawn(|server| async move { server.gossip.run().await });
+        server.spawn(|server| async move { pulse::run(&server).await });
         server.spawn(|server| async move { status::run(&server).await });
         server.spawn(|server| async move { compaction::run(&server).await });
         server.spawn(|server| async move { cluster::form(&server).await });

@@ -9,9 +9,6 @@ use crate::{ServerId, cluster::Roster, server::Shared, types::Metrics};
 
 const PERIOD: Duration = Duration::from_millis(100);
 
-/// How long a leader without a quorum alternately sends and withholds heartbeats.
-const PHASE: Duration = Duration::from_secs(2);
-
 /// Who leads, and who belongs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -94,7 +91,6 @@ pub(crate) async fn run(server: &Shared) {
     let mut roster = server.gossip.roster();
     loop {
         let has_leader = refresh(server);
-        pace_heartbeats(server);
         tokio::select! {
             Ok(()) = roles.changed() => {}
             Ok(()) = roster.changed() => {}
@@ -126,11 +122,4 @@ fn refresh(server: &Shared) -> bool {
         is_news
     });
     has_leader
-}
-
-/// A leader that has lost its quorum never steps down, and its heartbeats keep the followers that it does reach from
-/// electing another. openraft's own remedy starts after half a second, which a busy machine can take to answer.
-fn pace_heartbeats(server: &Shared) {
-    let phase = server.contact.age().map_or(0, |age| age.as_secs() / PHASE.as_secs());
-    server.raft.runtime_config().heartbeat(phase.is_multiple_of(2));
 }

@@ -128,6 +128,7 @@ pub(crate) async fn hand_over(server: &Shared, successor: ServerId) -> Result<()
 
 /// Makes this server's stop cost the cluster as little as it can.
 pub(crate) async fn leave(server: &Shared) {
+    let _ = server.leaving.set(());
     server.raft.runtime_config().elect(false);
     if let Some(successor) = survey(server).and_then(|survey| survey.successor())
         && let Err(setback) = hand_over(server, successor).await

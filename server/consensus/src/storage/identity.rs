@@ -34,6 +34,17 @@ impl Identity {
         FORMAT.write(&path, &encode(id, datacenter, history)).map_err(StorageError::io(&path))
     }
 
+    /// Reads it for a server of `datacenter`. One that was recovered without its identity has none, and takes it.
+    pub(super) fn open_in(folder: &Folder, datacenter: &str) -> Result<Self, StorageError> {
+        let identity = Self::open(folder)?;
+        if identity.datacenter.is_empty() {
+            Self::write(folder, identity.id, datacenter, identity.history())?;
+        } else if identity.datacenter != datacenter {
+            return Err(StorageError::OtherDatacenter { stored: identity.datacenter, given: datacenter.into() });
+        }
+        Ok(Self { datacenter: datacenter.into(), ..identity })
+    }
+
     pub(crate) fn open(folder: &Folder) -> Result<Self, StorageError> {
         let path = folder.identity();
         let stored = FORMAT.read(&path)?.ok_or_else(|| StorageError::damaged(&path, "it is missing"))?;

@@ -53,10 +53,7 @@ impl Storage {
     /// Opens the storage in `data_dir`, or makes it. It checks every byte first, and blocks.
     pub(crate) fn open(data_dir: &Path, datacenter: &str) -> Result<Self, StorageError> {
         let folder = Folder::open_or_create(data_dir, datacenter)?;
-        let identity = Identity::open(&folder)?;
-        if identity.datacenter != datacenter {
-            return Err(StorageError::OtherDatacenter { stored: identity.datacenter, given: datacenter.into() });
-        }
+        let identity = Identity::open_in(&folder, datacenter)?;
         let journal = DiskJournal::open(&folder)?;
         let marks = journal.marks();
         let first = journal.read(0..u64::MAX).next().and_then(Result::ok).map(|entry| entry.log_id.index);

@@ -40,6 +40,8 @@ impl Scan {
 
     /// Gathers the entries too.
     pub(crate) fn salvage(folder: &Folder) -> Result<Self, StorageError> {
+        // The lock needs the folder, which may itself be what is lost.
+        std::fs::create_dir_all(folder.log()).map_err(StorageError::io(&folder.log()))?;
         Self::read(folder, Guard::read(&folder.guard()).ok(), true)
     }
 
@@ -65,6 +67,7 @@ impl Scan {
             (Some(unreadable), Some(synced)) if end < synced => Some(unreadable.place),
             (Some(unreadable), _) if !unreadable.is_torn(folder) => Some(unreadable.place),
             (_, Some(synced)) if end < synced => Some(format!("its last {} synced bytes are missing", synced - end)),
+            (_, None) if end == 0 => Some("it is empty".into()),
             _ => None,
         };
         reader.runs.push(reader.run);

@@ -4,16 +4,20 @@ use std::{
     collections::BTreeSet,
     net::{Ipv4Addr, SocketAddr},
     ops::{Deref, Range},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering},
+    },
     time::Duration,
 };
 
 use bytes::Bytes;
 use legation_link::{ClusterKey, Dialer, Listener, Secrets};
-use legation_proto::{OperatorRequest, Refusal, operator_reply, operator_request};
+use legation_proto::{OperatorRequest, Refusal, RefusalCode, operator_reply, operator_request};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::{
+    net::{TcpListener, TcpStream},
     task::JoinHandle,
     time::{sleep, timeout},
 };
@@ -38,18 +42,31 @@ pub(super) struct Site {
     pub key: ClusterKey,
     folder: TempDir,
     subnet: [u8; 2],
+    port: u16,
     size: u8,
+    /// Whether a server's address is a relay that passes TCP alone.
+    pub blocks_udp: bool,
 }
 
 impl Site {
     /// Its servers expect `size` founders, and look for them at the first `size` addresses.
     pub(super) fn new(size: u8) -> Self {
-        let subnet = [rand::random_range(1..16), rand::random()];
-        Self { key: Secrets::generate().cluster_key, folder: tempfile::tempdir().unwrap(), subnet, size }
+        static SITES: AtomicU8 = AtomicU8::new(0);
+        // The counter keeps the tests of one run apart, and chance those of different runs.
+        let subnet = [rand::random_range(1..16), SITES.fetch_add(1, Ordering::Relaxed)];
+        let port = rand::random_range(10_000..30_000);
+        Self {
+            key: Secrets::generate().cluster_key,
+            folder: tempfile::tempdir().unwrap(),
+            subnet,
+            port,
+            size,
+            blocks_udp: false,
+        }
     }
 
     pub(super) fn address(&self, n: u8) -> SocketAddr {
-        (Ipv4Addr::new(127, self.subnet[0], self.subnet[1], n + 1), 18300).into()
+        (Ipv4Addr::new(127, self.subnet[0], self.subnet[1], n + 1), self.port).into()
     }
 
     pub(super) fn config(&self, n: u8) -> Config {
@@ -72,7 +89,14 @@ impl Site {
     pub(super) async fn start_on(&self, storage: Storage, config: Config) -> Server {
         let machine = Toy::default();
         let view = machine.published.clone();
-        let listener = Listener::bind(config.address, &self.key, &config.name).unwrap();
+        let port = if self.blocks_udp { 0 } else { config.address.port() };
+        let listen = SocketAddr::new(config.address.ip(), port);
+        // A killed server's connections hold its port until they have drained.
+        until("the port to be free", || std::net::UdpSocket::bind(listen).is_ok()).await;
+        let listener = Listener::bind(listen, &self.key, &config.name).unwrap();
+        if self.blocks_udp {
+            tokio::spawn(relay(TcpListener::bind(config.address).await.unwrap(), listener.local_addr()));
+        }
         let dialer = Dialer::for_server(&self.key, &config.name);
         let consensus = Consensus::start_on(storage, config.clone(), machine, dialer).await.unwrap();
         let stop = CancellationToken::new();
@@ -88,6 +112,14 @@ impl Site {
         }
         settled(&servers).await;
         servers
+    }
+}
+
+async fn relay(front: TcpListener, back: SocketAddr) -> std::io::Result<()> {
+    loop {
+        let (mut near, mut far) = (front.accept().await?.0, TcpStream::connect(back).await?);
+        near.set_nodelay(true).and(far.set_nodelay(true))?;
+        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
     }
 }
 
@@ -140,7 +172,15 @@ impl Server {
     }
 
     pub(super) async fn ask(&self, request: operator_request::Kind) -> Result<operator_reply::Kind, Refusal> {
-        Ok(self.operate(OperatorRequest { kind: Some(request) }).await?.kind.unwrap())
+        let attempt = || async {
+            match self.operate(OperatorRequest { kind: Some(request.clone()) }).await {
+                Err(refusal) if refusal.code() == RefusalCode::Unavailable => {
+                    Err(Unavailable::NoQuorum(refusal.message))
+                }
+                verdict => Ok(verdict),
+            }
+        };
+        Ok(patiently(attempt).await?.kind.unwrap())
     }
 }
 

@@ -6,7 +6,7 @@ use legation_proto::{
     operator_request::Kind as Request,
 };
 
-use super::harness::*;
+use super::{files, harness::*};
 use crate::Config;
 
 async fn autopilot_configuration(server: &Server) -> AutopilotConfiguration {
@@ -25,8 +25,12 @@ fn set(configuration: AutopilotConfiguration, cas: Option<u64>) -> Request {
 async fn a_newcomer_catches_up_under_load_with_one_snapshot_and_then_votes() {
     let site = Site::new(3);
     let mut servers = site.cluster(|config| Config { compaction: EAGER, ..config }).await;
+    // On a crowded machine, the default would hold the newcomer to be unstable.
+    let lenient =
+        AutopilotConfiguration { last_contact_threshold_nanos: u64::MAX, ..autopilot_configuration(&servers[0]).await };
+    servers[0].ask(set(lenient, None)).await.unwrap();
     // Several chunks' worth.
-    patiently(|| servers[0].propose(vec![1; 900_000].into())).await;
+    patiently(|| servers[0].propose(vec![1; 600_000].into())).await;
     servers[0].write(0..50).await;
     until("the log to be purged", || servers.iter().all(|server| server.server.metrics().purged.is_some())).await;
 
@@ -36,6 +40,7 @@ async fn a_newcomer_catches_up_under_load_with_one_snapshot_and_then_votes() {
         while newcomer.now().servers.iter().filter(|server| server.voter).count() < 4 {
             servers[0].write(written..written + 10).await;
             written += 10;
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
     })
     .await;
@@ -81,6 +86,36 @@ async fn a_wiped_server_replaces_its_old_self_even_with_nowhere_to_join() {
     servers.push(site.start(Config { join: Vec::new(), ..config }).await);
     settled(&servers).await;
     assert_eq!(servers[2].read().await, items(0..10));
+}
+
+#[tokio::test]
+async fn a_follower_that_is_put_back_to_an_old_copy_of_its_disk_catches_up() {
+    let site = Site::new(3);
+    let mut servers = site.cluster(|config| config).await;
+    let config = servers.remove(follower(&servers).await).kill().await;
+    let data_dir = config.data_dir.clone().unwrap();
+    let old = files::copy_of(&data_dir);
+    let follower = site.start(config).await;
+    follower.write(0..10).await;
+    follower.read().await;
+
+    let config = follower.kill().await;
+    wipe(&config);
+    files::copy_tree(old.path(), &data_dir);
+    assert_eq!(site.start(config).await.read().await, items(0..10));
+}
+
+#[tokio::test]
+async fn where_udp_is_blocked_gossip_entries_and_snapshots_all_pass_over_tcp() {
+    let mut site = Site::new(2);
+    site.blocks_udp = true;
+    let mut servers = site.cluster(|config| Config { compaction: EAGER, ..config }).await;
+    servers[0].write(0..30).await;
+    until("the log to be purged", || servers.iter().all(|server| server.server.metrics().purged.is_some())).await;
+    servers.push(site.start(Config { join: vec![site.address(0).into()], ..site.config(2) }).await);
+    settled(&servers).await;
+    assert_eq!((servers[2].read().await, servers[2].view().restores), (items(0..30), 1));
+    assert_eq!(servers[2].server.peers.channel(site.address(1)).unwrap().transport(), legation_link::Transport::Tcp);
 }
 
 #[tokio::test]

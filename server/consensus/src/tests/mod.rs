@@ -2,6 +2,7 @@
 
 mod admission;
 mod durability;
+pub(crate) mod files;
 mod harness;
 mod membership;
 mod recovery;

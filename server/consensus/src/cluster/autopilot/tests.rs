@@ -126,11 +126,11 @@ fn health_follows_the_settings_and_ignores_entries_in_flight() {
         world.silent.insert(ServerId(2), world.now - Duration::from_millis(silence_ms));
         world.survey(false).failure_tolerance()
     };
-    assert_eq!(health(1250, 650, |_| ()), 1);
+    assert_eq!(health(1250, 600, |_| ()), 1);
     assert_eq!(health(1251, 0, |_| ()), 0);
     assert_eq!(health(1251, 0, |settings| settings.max_trailing_logs = 251), 1);
-    assert_eq!(health(0, 651, |_| ()), 0);
-    assert_eq!(health(0, 651, |settings| settings.last_contact_threshold_nanos *= 2), 1);
+    assert_eq!(health(0, 601, |_| ()), 0);
+    assert_eq!(health(0, 601, |settings| settings.last_contact_threshold_nanos *= 2), 1);
 }
 
 #[test]

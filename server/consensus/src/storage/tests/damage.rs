@@ -187,6 +187,29 @@ fn a_damaged_snapshot_is_replaced_by_the_log_only_if_that_goes_back_to_the_start
 }
 
 #[test]
+fn a_damaged_identity_or_guard_costs_no_entry() {
+    for file in [Folder::identity, Folder::guard] {
+        let data_dir = written(ENTRIES, 5);
+        flip(&file(&Folder::within(data_dir.path())), 13, 0);
+        assert_eq!(recover_with(data_dir.path(), OnDamage::Refuse).unwrap().last_index, ENTRIES - 1);
+        assert_eq!(last_index(data_dir.path()), ENTRIES + 1);
+        assert!(matches!(Storage::open(data_dir.path(), "dc2"), Err(StorageError::OtherDatacenter { .. })));
+    }
+}
+
+#[test]
+fn a_snapshot_whose_log_is_gone_is_recovered_only_when_told_to() {
+    let data_dir = written(ENTRIES, 5);
+    snapshot_at(data_dir.path(), 2);
+    let folder = Folder::within(data_dir.path());
+    fs::remove_dir_all(folder.log()).and_then(|()| fs::remove_file(folder.guard())).unwrap();
+    let refusal = recover_with(data_dir.path(), OnDamage::Refuse);
+    assert!(matches!(refusal, Err(RecoverError::WouldDrop(Damage { from_index: 3, .. }))), "{refusal:?}");
+    assert_eq!(recover_with(data_dir.path(), OnDamage::DropEntries).unwrap().last_index, 2);
+    assert_eq!(last_index(data_dir.path()), 4);
+}
+
+#[test]
 fn a_recovery_that_was_cut_off_between_its_renames_is_finished_at_the_next_start() {
     let data_dir = written(ENTRIES, 5);
     let report = recover_with(data_dir.path(), OnDamage::Refuse).unwrap();

@@ -16,7 +16,7 @@ async fn a_data_directory_of_version_1_opens() {
     let server = Consensus::start(config, machine, dialer).await.unwrap();
 
     let expected = (0..23).map(|n| Bytes::from(format!("item {n}")));
-    assert_eq!((view.lock().items.clone()), expected.collect());
+    assert_eq!(view.lock().items.clone(), expected.collect());
     assert_eq!(view.lock().restores, 1);
     let autopilot = server.server.published.borrow().autopilot.unwrap();
     assert_eq!((autopilot.min_quorum, autopilot.create_index < autopilot.modify_index), (5, true));

@@ -18,7 +18,7 @@ use super::*;
 use crate::{
     history::History,
     limits::BATCH_BYTES,
-    tests::toy::Toy,
+    tests::{files::copy_of, toy::Toy},
     types::{Command, Entry, LeaderId, LogId, Payload, ServerId, Types},
 };
 
@@ -39,24 +39,6 @@ fn chunks(data_dir: &Path) -> Vec<PathBuf> {
         files.filter(|path| path.extension().is_some_and(|extension| extension == "wal")).collect();
     chunks.sort();
     chunks
-}
-
-fn copy_tree(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        let to = to.join(file.file_name());
-        if file.path().is_dir() {
-            copy_tree(&file.path(), &to);
-        } else {
-            fs::copy(file.path(), to).unwrap();
-        }
-    }
-}
-
-fn copy_of(data_dir: &Path) -> TempDir {
-    let copy = tempfile::tempdir().unwrap();
-    copy_tree(data_dir, copy.path());
-    copy
 }
 
 enum Place {
