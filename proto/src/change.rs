@@ -63,8 +63,7 @@ impl Op {
         Kind::Leave(Box::new(node)).into()
     }
 
-    /// Whether it changes nothing.
-    pub fn is_read_only(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         use KvVerb::{CheckIndex, CheckNotExists, CheckSession, Get, GetOrEmpty, GetTree};
         match &self.kind {
             Some(Kind::Kv(op)) => {

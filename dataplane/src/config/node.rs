@@ -76,6 +76,7 @@ impl NodeConfig {
             tagged_addresses: tags.map(|tag| (tag.to_owned(), address.clone())).collect(),
             address,
             meta: self.meta.clone(),
+            empty_meta: self.meta.is_empty(),
             ..Node::default()
         }
     }

@@ -15,7 +15,8 @@ pub(in crate::http) async fn save(request: Request) -> Result<Reply> {
     let (uplink, stale) = (request.uplink().await?, Mode::of(&request)?.consistency() == Consistency::Stale);
     let (index, archive) = uplink.backup(stale).await?;
     let reply = Reply::streamed("application/x-gzip", archive).header(INDEX, index);
-    Ok(with_leader(reply, !stale || uplink.status().known_leader(), Duration::ZERO))
+    // The age of a stale archive is not known, so none is claimed.
+    Ok(if stale { reply } else { with_leader(reply, true, Duration::ZERO) })
 }
 
 pub(in crate::http) async fn restore(request: Request) -> Result<Reply> {

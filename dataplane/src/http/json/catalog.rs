@@ -43,8 +43,13 @@ impl<'a> Node<'a> {
             locality: node.locality.as_ref().map(Locality::new),
         };
         let indexes = Indexes { create_index: node.create_index, modify_index: node.modify_index };
-        Self { identity, meta: unless_empty(&node.meta), indexes }
+        Self { identity, meta: meta(&node.meta, node.empty_meta), indexes }
     }
+}
+
+/// Meta that was never given is null.
+fn meta(meta: &Texts, given_empty: bool) -> Option<&Texts> {
+    (given_empty || !meta.is_empty()).then_some(meta)
 }
 
 #[derive(Serialize)]
@@ -142,7 +147,7 @@ impl<'a> Service<'a> {
     pub(in crate::http) fn stored(service: &'a proto::Service) -> Self {
         let local = Self::local(service, None);
         Self {
-            meta: if service.empty_meta { local.meta } else { unless_empty(&service.meta) },
+            meta: meta(&service.meta, service.empty_meta),
             proxy: Some(local.proxy.unwrap_or_default()),
             connect: Some(Connect { native: service.connect_native }),
             indexes: Some(Indexes { create_index: service.create_index, modify_index: service.modify_index }),

@@ -1,6 +1,6 @@
 //! The bodies that write to the catalog. Transactions share their nodes and checks.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use legation_hcl::{Decode, Faults, Fields, Input, Key};
 use legation_local::{
@@ -87,14 +87,16 @@ pub(in crate::http::api) fn node(input: &Input) -> Option<(Node, String)> {
     })
 }
 
-fn node_keys(fields: &mut Fields, meta: &'static str) -> Node {
+fn node_keys(fields: &mut Fields, meta_key: &'static str) -> Node {
     local_tenancy(fields);
+    let meta = fields.optional(meta_key);
     Node {
         name: fields.or_default("node"),
         id: fields.or_default("id"),
         address: fields.or_default("address"),
         tagged_addresses: fields.or_default("tagged_addresses"),
-        meta: fields.or_default(meta),
+        empty_meta: meta.as_ref().is_some_and(BTreeMap::is_empty),
+        meta: meta.unwrap_or_default(),
         locality: fields.nonzero("locality").and_then(|input| locality(&input)),
         ..Node::default()
     }
