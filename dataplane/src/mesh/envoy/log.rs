@@ -15,6 +15,8 @@ pub(super) async fn merge(output: impl AsyncRead + Unpin) -> Option<String> {
     let mut output = BufReader::new(output);
     let mut last_error = None;
     while let Ok(Some(text)) = next_line(&mut output).await {
+        // Envoy is asked to escape its messages so that each is one line, and escapes their quotes too.
+        let text = text.replace("\\'", "'").replace("\\\"", "\"");
         let line = Line::parse(&text);
         line.log();
         if line.level == Level::ERROR {
@@ -113,7 +115,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_last_error_is_remembered() {
-        let output = b"[error][a] first\n[critical][main] second\n[info][main] exiting\n";
-        assert_eq!(merge(&output[..]).await.as_deref(), Some("second"));
+        let output = b"[error][a] first\n[critical][main] \\'second\\'\n[info][main] exiting\n";
+        assert_eq!(merge(&output[..]).await.as_deref(), Some("'second'"));
     }
 }
