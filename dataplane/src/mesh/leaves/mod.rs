@@ -25,6 +25,8 @@ use self::saved::Saved;
 const MAX_LEAVES: usize = 1024;
 /// A leaf that nobody has held or asked for in this long is not renewed.
 const MAX_IDLE: Duration = Duration::from_hours(72);
+/// How long a new leaf waits to be saved before it is used. A stalled disk must not let the old one expire.
+const SAVE_WAIT: Duration = Duration::from_millis(500);
 
 /// `None` while there is no leaf and a request for one is under way.
 type Outcome = Option<Result<Arc<Leaf>, Refusal>>;
@@ -142,20 +144,20 @@ impl Shared {
             }
             leaf
         };
-        if let Err(error) = tokio::task::spawn_blocking(move || self.save()).await.unwrap_or_else(|e| Err(e.into())) {
-            tracing::warn!(%error, "cannot save a leaf certificate: a restart would need a server for another");
-        }
+        tokio::time::timeout(SAVE_WAIT, tokio::task::spawn_blocking(move || self.save())).await.ok();
         leaf
     }
 
-    fn save(&self) -> std::io::Result<()> {
-        let Some(path) = self.file.as_ref().map(Mutex::lock) else { return Ok(()) };
+    fn save(&self) {
+        let Some(path) = self.file.as_ref().map(Mutex::lock) else { return };
         let saved = {
             let state = self.state.lock();
             let leaves = state.slots.values().filter_map(|slot| slot.newest.as_deref().cloned()).collect();
             Saved { last_index: state.last_index, leaves }
         };
-        saved.write(&path)
+        if let Err(error) = saved.write(&path) {
+            tracing::warn!(%error, "cannot save a leaf certificate: a restart would need a server for another");
+        }
     }
 
     /// Forgets a service that nobody watches, if it has no leaf to offer or has long been idle.
@@ -185,5 +187,27 @@ impl State {
 impl Slot {
     fn is_watched(&self) -> bool {
         self.outcome.receiver_count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn at_the_limit_the_longest_unused_leaf_goes_and_a_watched_one_never_does() {
+        let (mut state, mut watchers) = (State { slots: HashMap::new(), last_index: 0 }, Vec::new());
+        for n in 0..MAX_LEAVES {
+            let (outcome, watcher) = watch::channel(None);
+            let last_used = Instant::now() + Duration::from_secs(n as u64);
+            let _keeper = AbortOnDropHandle::new(tokio::spawn(async {}));
+            state.slots.insert(n.to_string(), Slot { newest: None, outcome, last_used, _keeper });
+            watchers.push(watcher);
+        }
+        assert_eq!(state.make_room().unwrap_err().code(), RefusalCode::Busy);
+
+        watchers.truncate(1);
+        state.make_room().unwrap();
+        assert_eq!(["0", "1", "2"].map(|service| state.slots.contains_key(service)), [true, false, true]);
     }
 }
