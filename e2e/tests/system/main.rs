@@ -10,4 +10,5 @@ mod demo;
 mod dns;
 mod envoy;
 mod link;
+mod sidecar;
 mod traffic;
