@@ -1,6 +1,9 @@
 //! Why a request failed, and the status that says so.
 
-use http::{StatusCode, header::ALLOW};
+use http::{
+    StatusCode,
+    header::{ALLOW, LOCATION},
+};
 use legation_hcl::Faults;
 use legation_proto::{Refusal, RefusalCode};
 
@@ -11,6 +14,8 @@ pub(super) type Result<T> = std::result::Result<T, Error>;
 /// Clients match the texts that start with a capital, and `invalid session`.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
+    #[error("the path has an empty segment: use {location}")]
+    Moved { location: String },
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
@@ -65,6 +70,7 @@ impl Error {
 
     pub(super) fn status(&self) -> StatusCode {
         match self {
+            Self::Moved { .. } => StatusCode::MOVED_PERMANENTLY,
             Self::Invalid(_) | Self::Undecodable(_) => StatusCode::BAD_REQUEST,
             Self::AclsOff => StatusCode::UNAUTHORIZED,
             Self::Denied(_) => StatusCode::FORBIDDEN,
@@ -119,6 +125,7 @@ impl From<Error> for Reply {
     fn from(error: Error) -> Self {
         let reply = Self::text(error.to_string()).status(error.status());
         match error {
+            Error::Moved { location } => reply.text_header(LOCATION, &location),
             Error::WrongMethod { allowed } => reply.text_header(ALLOW, &allowed),
             _ => reply,
         }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, header::AsHeaderName};
 use hyper::body::Incoming;
 use legation_proto::names;
 use legation_uplink::Uplink;
@@ -26,7 +25,8 @@ pub(super) struct Request {
     pub(super) body: Body,
     /// Ends every wait when the dataplane stops.
     pub(super) stop: CancellationToken,
-    headers: HeaderMap,
+    pub(super) accept: String,
+    pub(super) cache_control: String,
 }
 
 impl Request {
@@ -38,16 +38,14 @@ impl Request {
     ) -> Result<Self> {
         let (head, body) = request.into_parts();
         let params = Params::parse(head.uri.query().unwrap_or_default())?;
-        let request = Self { context, name, params, body: Body::new(body), stop, headers: head.headers };
+        let values =
+            |name| head.headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         for header in TENANCY_HEADERS {
-            request.headers(header).try_for_each(|value| refuse_unless(names::DEFAULT, header, value))?;
+            values(header).try_for_each(|value| refuse_unless(names::DEFAULT, header, &value))?;
         }
-        Ok(request)
-    }
-
-    /// Each value of a header.
-    pub(super) fn headers(&self, name: impl AsHeaderName) -> impl Iterator<Item = &str> {
-        self.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+        let [accept, cache_control] =
+            ["accept", "cache-control"].map(|name| values(name).collect::<Vec<_>>().join(","));
+        Ok(Self { context, name, params, body: Body::new(body), stop, accept, cache_control })
     }
 
     /// The way to the servers, unless `?dc` asks for others.

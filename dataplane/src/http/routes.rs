@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use http::{Method, StatusCode, Uri, header::LOCATION};
+use futures_util::{TryFutureExt, future::BoxFuture};
+use http::{Method, Uri};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
@@ -21,11 +21,13 @@ use super::{
 /// Room for the longest key with every byte escaped.
 const URL_BYTES: usize = 32 * 1024;
 
+type Handling = BoxFuture<'static, Result<Reply>>;
+
 struct Route {
     method: Method,
     /// A path, which may end in `{what}`: the rest of the path, slashes included. That may be empty only as `{what?}`.
     pattern: &'static str,
-    handler: fn(Request) -> BoxFuture<'static, Result<Reply>>,
+    handler: fn(Request) -> Handling,
 }
 
 macro_rules! routes {
@@ -126,24 +128,37 @@ const ABSENT_AREAS: [&str; 13] = [
     "/v1/query",
 ];
 
-/// Answers one request.
-pub(super) async fn answer(request: http::Request<Incoming>, context: Arc<Context>, stop: CancellationToken) -> Reply {
-    dispatch(request, context, stop).await.unwrap_or_else(Reply::from)
+/// Answers one request. Its head is let go before this returns, so hyper can reuse the buffer while the request blocks.
+pub(super) fn answer(
+    request: http::Request<Incoming>,
+    context: Arc<Context>,
+    stop: CancellationToken,
+) -> impl Future<Output = Reply> {
+    let dispatched = dispatch(request, context, stop);
+    async {
+        let (handling, pretty) = dispatched?;
+        handling.await.map(|reply| if pretty { reply.pretty() } else { reply })
+    }
+    .unwrap_or_else(Reply::from)
 }
 
-async fn dispatch(request: http::Request<Incoming>, context: Arc<Context>, stop: CancellationToken) -> Result<Reply> {
+/// The handler's work, and whether to indent its reply.
+fn dispatch(
+    request: http::Request<Incoming>,
+    context: Arc<Context>,
+    stop: CancellationToken,
+) -> Result<(Handling, bool)> {
     let uri = request.uri();
     if uri.path_and_query().is_some_and(|url| url.as_str().len() > URL_BYTES) {
         return Err(Error::UrlTooLong(URL_BYTES));
     }
     if let Some(location) = without_double_slashes(uri) {
-        return Ok(Reply::empty().status(StatusCode::MOVED_PERMANENTLY).text_header(LOCATION, &location));
+        return Err(Error::Moved { location });
     }
     let (route, name) = find(request.method(), uri.path())?;
     let request = Request::new(request, name, context, stop)?;
     let pretty = request.params.has("pretty");
-    let reply = (route.handler)(request).await?;
-    Ok(if pretty { reply.pretty() } else { reply })
+    Ok(((route.handler)(request), pretty))
 }
 
 /// The route for a request, and the name in its path, decoded.

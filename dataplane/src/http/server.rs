@@ -1,11 +1,12 @@
 //! Connections: accepting, limiting and closing them.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, getrlimit};
 use tokio::{
+    io::{self, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
@@ -86,7 +87,7 @@ async fn converse(mut stream: TcpStream, context: Arc<Context>, stop: Cancellati
     let ended = match stop.run_until_cancelled(&mut connection).await {
         Some(ended) => ended,
         None => {
-            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            Pin::new(&mut connection).graceful_shutdown();
             (&mut connection).await
         }
     };
@@ -107,8 +108,8 @@ async fn turn_away(mut stream: TcpStream, limit: usize) {
 /// Closing a socket with unread input resets it, and a client that is still sending would then never read its refusal.
 async fn drain(mut stream: TcpStream) {
     let _ = timeout(CLOSING_TIME, async {
-        tokio::io::AsyncWriteExt::shutdown(&mut stream).await?;
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+        stream.shutdown().await?;
+        io::copy(&mut stream, &mut io::sink()).await
     })
     .await;
 }

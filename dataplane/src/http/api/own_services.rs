@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use http::{HeaderName, StatusCode, header::ACCEPT};
+use http::{HeaderName, StatusCode};
 use legation_local::{Error::UnknownService, LocalState};
 use legation_proto::{Check, Health, Service, names};
 use prost::Message;
@@ -94,7 +94,7 @@ fn hash(service: &Service) -> String {
 fn wants_text(request: &Request) -> bool {
     match request.params.text("format") {
         Some(format) => format == "text",
-        None => request.headers(ACCEPT).any(|accepted| accepted.starts_with("text/plain")),
+        None => request.accept.starts_with("text/plain"),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `/v1/session`.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use legation_hcl::{Fields, Input, Kind as Written, parse_duration};
 use legation_local::decode::tenancy;
@@ -113,7 +113,7 @@ fn node_checks(fields: &mut Fields) -> Vec<String> {
     let lists = ["node_checks", "checks"].map(|key| fields.optional::<Vec<String>>(key));
     let mut checks =
         lists.into_iter().flatten().reduce(|one, other| [one, other].concat()).unwrap_or(vec![LIVENESS_CHECK.into()]);
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     checks.retain(|check| seen.insert(check.clone()));
     checks
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::header::CACHE_CONTROL;
 use legation_uplink::Consistency;
 
 use crate::http::{
@@ -22,24 +21,24 @@ pub(in crate::http) struct Mode {
 
 impl Mode {
     pub(in crate::http) fn of(request: &Request) -> Result<Self> {
-        Self::parse(&request.params, request.params.has("cached"), request.headers(CACHE_CONTROL))
+        Self::parse(&request.params, request.params.has("cached"), &request.cache_control)
     }
 
     /// The mode for a route that is cached unless `?consistent` is given.
     pub(in crate::http) fn cached(request: &Request) -> Result<Self> {
-        Self::parse(&request.params, !request.params.has("consistent"), request.headers(CACHE_CONTROL))
+        Self::parse(&request.params, !request.params.has("consistent"), &request.cache_control)
     }
 
     pub(in crate::http) fn consistency(&self) -> Consistency {
         self.consistency
     }
 
-    fn parse<'a>(params: &Params, cached: bool, cache_control: impl Iterator<Item = &'a str>) -> Result<Self> {
+    fn parse(params: &Params, cached: bool, cache_control: &str) -> Result<Self> {
         params.at_most_one(&["stale", "consistent"])?;
         params.at_most_one(&["cached", "consistent"])?;
         let max_stale = params.duration("max_stale")?.filter(|age| !age.is_zero() && !params.has("consistent"));
         let (mut limit, mut stale_if_error) = (max_stale, None);
-        for directive in cache_control.filter(|_| cached).flat_map(|header| header.split(',')) {
+        for directive in cache_control.split(',').filter(|_| cached) {
             let (name, value) = directive.split_once('=').unwrap_or((directive, ""));
             let tighter = |age: Duration| Some(limit.map_or(age, |limit| limit.min(age)));
             match name.trim().to_ascii_lowercase().as_str() {
@@ -74,7 +73,7 @@ mod tests {
 
     fn mode(query: &str, cache_control: &str) -> Result<Mode> {
         let params = Params::parse(query)?;
-        Mode::parse(&params, params.has("cached"), [cache_control].into_iter())
+        Mode::parse(&params, params.has("cached"), cache_control)
     }
 
     #[test]
