@@ -1,15 +1,19 @@
 //! Where the dataplane listens.
 
 use std::{
+    fmt,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     ops::RangeInclusive,
+    path::PathBuf,
 };
 
 use legation_hcl::{Fields, Input};
-use legation_host::Settings;
+use legation_host::{Setting, Settings};
 use legation_local::DEFAULT_SIDECAR_PORTS;
 
 use super::Mode;
+
+const UNIX_SCHEME: &str = "unix://";
 
 /// One of the dataplane's own listeners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,15 +27,33 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) const HTTP: Self = Self { protocol: "HTTP", flag: "http", key: "http", default_port: 8500 };
+    pub(crate) const HTTPS: Self = Self { protocol: "HTTPS", flag: "https", key: "https", default_port: 8501 };
     pub(crate) const DNS: Self = Self { protocol: "DNS", flag: "dns", key: "dns", default_port: 8600 };
     pub(crate) const XDS: Self = Self { protocol: "xDS", flag: "xds", key: "grpc", default_port: 8502 };
-    const ALL: [Self; 3] = [Self::HTTP, Self::DNS, Self::XDS];
+    const ALL: [Self; 4] = [Self::HTTP, Self::HTTPS, Self::DNS, Self::XDS];
 }
 
-/// Each is absent when it is turned off.
+/// A place to listen at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Address {
+    Ip(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip(address) => address.fmt(formatter),
+            Self::Unix(path) => write!(formatter, "{UNIX_SCHEME}{}", path.display()),
+        }
+    }
+}
+
+/// Each is empty when it is turned off.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Addresses {
-    pub(crate) http: Option<SocketAddr>,
+    pub(crate) http: Vec<Address>,
+    pub(crate) https: Vec<Address>,
     pub(crate) dns: Option<SocketAddr>,
     pub(crate) xds: Option<SocketAddr>,
 }
@@ -39,9 +61,12 @@ pub(crate) struct Addresses {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Listeners (each takes IP:PORT, IP, PORT or off)")]
 pub(super) struct ListenerFlags {
-    /// Consul's HTTP API, and /ready [default: 127.0.0.1:8500]
+    /// Consul's HTTP API, and /ready; also takes unix://PATH, and may be repeated [default: 127.0.0.1:8500]
     #[arg(long, value_name = "ADDRESS")]
-    http: Option<String>,
+    http: Vec<String>,
+    /// The same over TLS; the port, if left out, is 8501 [default: off]
+    #[arg(long, value_name = "ADDRESS")]
+    https: Vec<String>,
     /// DNS, over UDP and TCP [default: 127.0.0.1:8600]
     #[arg(long, value_name = "ADDRESS")]
     dns: Option<String>,
@@ -53,7 +78,8 @@ pub(super) struct ListenerFlags {
 impl ListenerFlags {
     pub(super) fn read(&self, settings: &Settings, files: &FileListeners, mode: Mode) -> Addresses {
         Addresses {
-            http: files.address(settings, Endpoint::HTTP, &self.http, mode),
+            http: files.addresses(settings, Endpoint::HTTP, &self.http, mode),
+            https: files.addresses(settings, Endpoint::HTTPS, &self.https, mode),
             dns: files.address(settings, Endpoint::DNS, &self.dns, mode),
             xds: files.address(settings, Endpoint::XDS, &self.xds, mode),
         }
@@ -63,8 +89,8 @@ impl ListenerFlags {
 /// What the files say under `client_addr`, `addresses` and `ports`.
 #[derive(Default)]
 pub(super) struct FileListeners<'a> {
-    client_addr: Option<(IpAddr, Input<'a>)>,
-    ips: Vec<(Endpoint, (IpAddr, Input<'a>))>,
+    client_addr: Option<Hosts<'a>>,
+    hosts: Vec<(Endpoint, Hosts<'a>)>,
     /// No port is off.
     ports: Vec<(Endpoint, Option<u16>)>,
     sidecar_ports: Option<RangeInclusive<u16>>,
@@ -72,9 +98,8 @@ pub(super) struct FileListeners<'a> {
 
 impl<'a> FileListeners<'a> {
     pub(super) fn read(files: &mut Fields<'a>) -> Self {
-        let ip = |input: &Input<'a>| Some((input.accept(parse_ip(input.text()?))?, input.clone()));
-        let mut found = Self { client_addr: files.with("client_addr", ip), ..Self::default() };
-        files.with("addresses", |input| input.fields(|addresses| found.ips = for_each_endpoint(addresses, ip)));
+        let mut found = Self { client_addr: files.with("client_addr", hosts), ..Self::default() };
+        files.with("addresses", |input| input.fields(|addresses| found.hosts = for_each_endpoint(addresses, hosts)));
         files.with("ports", |input| {
             input.fields(|ports| {
                 found.ports = for_each_endpoint(ports, port_or_off);
@@ -88,7 +113,7 @@ impl<'a> FileListeners<'a> {
         self.sidecar_ports.clone().unwrap_or(DEFAULT_SIDECAR_PORTS)
     }
 
-    /// The files fill in whichever half the flag leaves out.
+    /// For a listener that has a single port. Of several in the files, the first counts.
     pub(super) fn address(
         &self,
         settings: &Settings,
@@ -96,26 +121,91 @@ impl<'a> FileListeners<'a> {
         given: &Option<String>,
         mode: Mode,
     ) -> Option<SocketAddr> {
-        let flag = settings.flag(endpoint.flag, given);
-        let file_port = *find(&self.ports, endpoint).unwrap_or(&Some(endpoint.default_port));
-        let (ip, port) = match flag.parse_with(Choice::parse) {
-            None => (None, file_port?),
-            Some(Choice::Off) => return None,
-            Some(Choice::On(ip, port)) => (ip, port.or(file_port).unwrap_or(endpoint.default_port)),
-        };
-        let file_ip = find(&self.ips, endpoint).or(self.client_addr.as_ref()).map(|(ip, place)| (*ip, place));
-        let (ip, place) =
-            ip.map(|ip| (ip, flag.place())).or(file_ip).unwrap_or((Ipv4Addr::LOCALHOST.into(), flag.place()));
-        let address = SocketAddr::new(ip, port);
-        mode.check_loopback(place, address, ip.is_loopback());
-        Some(address)
+        let protocol = endpoint.protocol;
+        match self.resolve(&settings.flag(endpoint.flag, given), endpoint, mode).as_slice() {
+            [] => None,
+            [(Address::Unix(_), place), ..] => place.fail(format!("{protocol} cannot be served on a Unix socket")),
+            [(Address::Ip(address), place), others @ ..] => {
+                if !others.is_empty() {
+                    place.warn(format!("{protocol} is served on the first of these addresses alone"));
+                }
+                Some(*address)
+            }
+        }
     }
+
+    fn addresses(&self, settings: &Settings, endpoint: Endpoint, given: &[String], mode: Mode) -> Vec<Address> {
+        let found = self.resolve(&settings.repeated_flag(endpoint.flag, given), endpoint, mode);
+        found.into_iter().map(|(address, _)| address).collect()
+    }
+
+    /// Each address, and where it was written. The files fill in whichever half a flag leaves out.
+    fn resolve<'p>(&self, flag: &Setting<'p>, endpoint: Endpoint, mode: Mode) -> Vec<(Address, Input<'p>)>
+    where
+        'a: 'p,
+    {
+        let default_port = (endpoint != Endpoint::HTTPS).then_some(endpoint.default_port);
+        let file_port = *find(&self.ports, endpoint).unwrap_or(&default_port);
+        let localhost = vec![(Host::Ip(Ipv4Addr::LOCALHOST.into()), flag.place().clone())];
+        let file_hosts = find(&self.hosts, endpoint).or(self.client_addr.as_ref()).unwrap_or(&localhost);
+
+        let mut choices = flag.parse_all_with(Choice::parse);
+        if choices.is_empty() {
+            choices.extend(file_port.map(|port| Choice::On(None, Some(port))));
+        }
+        let mut found = Vec::new();
+        for choice in choices {
+            let Choice::On(host, port) = choice else { return Vec::new() };
+            let port = port.or(file_port).unwrap_or(endpoint.default_port);
+            for (host, place) in host.map_or_else(|| file_hosts.clone(), |host| vec![(host, flag.place().clone())]) {
+                let is_loopback = !matches!(host, Host::Ip(ip) if !ip.is_loopback());
+                let address = host.at(port);
+                mode.check_loopback(&place, &address, is_loopback);
+                if found.iter().all(|(known, _)| *known != address) {
+                    found.push((address, place));
+                }
+            }
+        }
+        found
+    }
+}
+
+/// An address without its port.
+#[derive(Clone)]
+enum Host {
+    Ip(IpAddr),
+    Unix(PathBuf),
+}
+
+type Hosts<'a> = Vec<(Host, Input<'a>)>;
+
+impl Host {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.strip_prefix(UNIX_SCHEME) {
+            Some("") => Err(format!("{UNIX_SCHEME} needs a path")),
+            Some(path) => Ok(Self::Unix(path.into())),
+            None => parse_ip(text).map(Self::Ip),
+        }
+    }
+
+    fn at(self, port: u16) -> Address {
+        match self {
+            Self::Ip(ip) => Address::Ip((ip, port).into()),
+            Self::Unix(path) => Address::Unix(path),
+        }
+    }
+}
+
+/// Consul's files put spaces between several addresses.
+fn hosts<'a>(input: &Input<'a>) -> Option<Hosts<'a>> {
+    let hosts = input.text()?.split_whitespace().map(|text| Some((input.accept(Host::parse(text))?, input.clone())));
+    hosts.collect::<Option<Vec<_>>>().filter(|hosts| !hosts.is_empty())
 }
 
 /// The value of a listener's flag.
 enum Choice {
     Off,
-    On(Option<IpAddr>, Option<u16>),
+    On(Option<Host>, Option<u16>),
 }
 
 impl Choice {
@@ -123,10 +213,11 @@ impl Choice {
         if text.eq_ignore_ascii_case("off") {
             return Ok(Self::Off);
         }
-        let whole = || parse_socket(text).ok().map(|address| Self::On(Some(address.ip()), Some(address.port())));
-        let ip = || parse_ip(text).ok().map(|ip| Self::On(Some(ip), None));
+        let whole = || parse_socket(text).ok().map(|at| Self::On(Some(Host::Ip(at.ip())), Some(at.port())));
+        let host = || Host::parse(text).ok().map(|host| Self::On(Some(host), None));
         let port = || text.parse().ok().map(|port| Self::On(None, Some(port)));
-        ip().or_else(whole)
+        host()
+            .or_else(whole)
             .or_else(port)
             .ok_or_else(|| format!("{text:?} is not IP:PORT, an IP address, a port or off"))
     }

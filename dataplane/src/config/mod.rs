@@ -1,5 +1,6 @@
 //! The dataplane's settings. Each file holds a group's flags, beside the lines that read them.
 
+mod api;
 mod bootstrap;
 mod envoy;
 mod listeners;
@@ -7,6 +8,7 @@ mod node;
 mod servers;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::{fmt::Display, ops::RangeInclusive, path::PathBuf};
 
@@ -15,8 +17,9 @@ use legation_host::{CommonFlags, Settings};
 use legation_local::Definitions;
 
 use crate::mesh::EnvoyConfig;
+pub(crate) use api::ApiConfig;
 pub(crate) use bootstrap::BootstrapFlags;
-pub(crate) use listeners::{Addresses, Endpoint};
+pub(crate) use listeners::{Address, Addresses, Endpoint};
 pub(crate) use node::NodeConfig;
 pub(crate) use servers::ServersConfig;
 
@@ -28,6 +31,7 @@ pub(crate) struct Config {
     pub(crate) node: NodeConfig,
     pub(crate) servers: ServersConfig,
     pub(crate) addresses: Addresses,
+    pub(crate) api: ApiConfig,
     pub(crate) sidecar_ports: RangeInclusive<u16>,
     pub(crate) definitions: Definitions,
     pub(crate) envoy: Option<EnvoyConfig>,
@@ -48,6 +52,8 @@ pub(crate) struct RunFlags {
     #[command(flatten)]
     listeners: listeners::ListenerFlags,
     #[command(flatten)]
+    api: api::ApiFlags,
+    #[command(flatten)]
     envoy: envoy::EnvoyFlags,
     #[command(flatten)]
     pub(crate) common: CommonFlags,
@@ -67,13 +73,14 @@ impl RunFlags {
         let servers = self.servers.read(settings, mode);
         let files = listeners::FileListeners::read(settings.files());
         let addresses = self.listeners.read(settings, &files, mode);
+        let api = self.api.read(settings, &addresses);
 
         let definitions = Definitions::read(settings.files());
         settings.files().object().record(definitions.faults(servers.datacenter.as_deref()));
         let envoy = self.envoy.read(settings, &definitions, &addresses, mode);
         let envoy = envoy.map(|envoy| EnvoyConfig { data_dir: data_dir.clone(), ..envoy });
         let sidecar_ports = files.sidecar_ports();
-        Some(Config { data_dir, node: node?, servers, addresses, sidecar_ports, definitions, envoy })
+        Some(Config { data_dir, node: node?, servers, addresses, api, sidecar_ports, definitions, envoy })
     }
 
     fn read_data_dir(&self, settings: &mut Settings, mode: Mode) -> Option<PathBuf> {

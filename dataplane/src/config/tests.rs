@@ -1,3 +1,5 @@
+mod api;
+
 use std::{fs, net::SocketAddr, time::Duration};
 
 use clap::{Args, Command, FromArgMatches};
@@ -43,6 +45,10 @@ fn at(address: &str) -> Option<SocketAddr> {
     Some(address.parse().unwrap())
 }
 
+fn plain(address: &str) -> Addresses {
+    Addresses { http: Vec::from_iter(at(address).map(Address::Ip)), https: Vec::new(), dns: None, xds: None }
+}
+
 fn servers(config: &Config) -> Vec<String> {
     config.servers.names.iter().map(ToString::to_string).collect()
 }
@@ -59,7 +65,7 @@ fn dev_needs_nothing_else() {
     let config = dev("", "");
     assert_eq!((&config.node.name, config.node.address.to_string()), (&linux::hostname(), "127.0.0.1".into()));
     assert_eq!(servers(&config), ["127.0.0.1:8300"]);
-    let expected = Addresses { http: at("127.0.0.1:8500"), dns: at("127.0.0.1:8600"), xds: at("127.0.0.1:8502") };
+    let expected = Addresses { dns: at("127.0.0.1:8600"), xds: at("127.0.0.1:8502"), ..plain("127.0.0.1:8500") };
     assert_eq!(config.addresses, expected);
     assert!(config.data_dir.is_none() && config.servers.join_token.is_none() && config.envoy.is_none());
 }
@@ -112,7 +118,7 @@ fn a_file_with_consuls_keys_is_enough() {
     let config = run("--node-meta rack:r:2", file).unwrap().value;
     assert_eq!((config.node.name.as_str(), config.servers.datacenter.as_deref()), ("edge", Some("east")));
     assert_eq!(servers(&config), ["127.0.0.2:8300", "servers.example:8300", "servers.example:8301"]);
-    assert_eq!(config.addresses, Addresses { http: at("0.0.0.0:80"), dns: None, xds: at("127.0.0.9:8502") });
+    assert_eq!(config.addresses, Addresses { xds: at("127.0.0.9:8502"), ..plain("0.0.0.0:80") });
     assert_eq!(config.sidecar_ports, 21000..=21001);
     assert_eq!(config.node.meta, [("rack".into(), "r:2".into()), ("row".into(), "4".into())].into());
 }
@@ -126,7 +132,7 @@ fn a_server_on_the_command_line_is_taken_as_typed() {
 fn files_fill_in_the_half_of_an_address_that_a_flag_leaves_out() {
     let file = "client_addr = \"127.0.0.5\"\nports { http = -1, dns = 53 }";
     let addresses = dev("--http 81 --dns ::1 --xds off", file).addresses;
-    assert_eq!(addresses, Addresses { http: at("127.0.0.5:81"), dns: at("[::1]:53"), xds: None });
+    assert_eq!(addresses, Addresses { dns: at("[::1]:53"), ..plain("127.0.0.5:81") });
 }
 
 #[test]

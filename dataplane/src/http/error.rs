@@ -40,6 +40,8 @@ pub(super) enum Error {
     Busy(String),
     #[error("this dataplane already has {0} HTTP connections, which is its limit")]
     TooManyConnections(usize),
+    #[error("this dataplane already has {0} HTTP/2 requests open, which is its limit")]
+    TooManyStreams(usize),
     /// A client's mistake, but Patroni only recovers from it as a 500.
     #[error("{0}")]
     BadSession(String),
@@ -80,7 +82,7 @@ impl Error {
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
-            Self::Busy(_) | Self::TooManyConnections(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Busy(_) | Self::TooManyConnections(_) | Self::TooManyStreams(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::BadSession(_)
             | Self::OtherDatacenter
             | Self::Unavailable(_)

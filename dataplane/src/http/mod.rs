@@ -1,12 +1,18 @@
 //! Consul's HTTP API.
 //!
-//! `server` accepts connections and `routes` picks a handler, one file of `api` for each area. A handler takes a
-//! `Request`, goes to the cluster through `read` or `write`, and makes a `Reply` out of the types in `json`.
+//! `server` accepts connections, `connection` speaks HTTP on each, and `routes` picks a handler, one file of `api` for
+//! each area. A handler takes a `Request`, goes to the cluster through `read` or `write`, and makes a `Reply` out of
+//! the types in `json`.
 
 mod api;
 mod body;
+mod connection;
 mod error;
+mod gzip;
 mod json;
+mod listener;
+mod options;
+mod paced;
 mod params;
 mod patience;
 mod read;
@@ -15,13 +21,19 @@ mod request;
 mod routes;
 mod selection;
 mod server;
+mod tls;
 mod write;
 
 use legation_host::Readiness;
 use legation_local::Local;
 use legation_uplink::Uplink;
-pub use server::serve;
 
+pub use self::{
+    listener::{Listener, Socket, SocketAccess, SocketFile},
+    options::{LiveOptions, Options},
+    server::serve,
+    tls::{Tls, TlsError, TlsFiles},
+};
 use crate::mesh::Leaves;
 
 /// The parts of a dataplane that the API reads and changes.

@@ -27,6 +27,7 @@ pub(super) struct Patient<S> {
     turn: Turn,
     head: Timer,
     write: Timer,
+    flush: Timer,
 }
 
 /// Tells a [`Patient`] stream when the bytes that it reads are not a head.
@@ -51,7 +52,16 @@ impl<S> Patient<S> {
     pub(super) fn new(stream: S) -> (Self, Turn) {
         let turn = Turn::default();
         turn.0.head_begun.store(true, Relaxed);
-        (Self { stream, turn: turn.clone(), head: Timer::default(), write: Timer::default() }, turn)
+        (
+            Self {
+                stream,
+                turn: turn.clone(),
+                head: Timer::default(),
+                write: Timer::default(),
+                flush: Timer::default(),
+            },
+            turn,
+        )
     }
 }
 
@@ -108,8 +118,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Patient<S> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, write, .. } = self.get_mut();
+        let Self { stream, write, flush, .. } = self.get_mut();
         let written = Pin::new(stream).poll_write_vectored(cx, slices);
+        if written.is_ready() {
+            flush.0 = None;
+        }
         write.unless_stalled(cx, written)
     }
 
@@ -117,12 +130,17 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Patient<S> {
         self.stream.is_write_vectored()
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+    /// TLS holds back what the socket has no room for, so a flush can stall too.
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, flush, .. } = self.get_mut();
+        let flushed = Pin::new(stream).poll_flush(cx);
+        flush.unless_stalled(cx, flushed)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, flush, .. } = self.get_mut();
+        let shut = Pin::new(stream).poll_shutdown(cx);
+        flush.unless_stalled(cx, shut)
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
-    header::{CONTENT_TYPE, WARNING, X_CONTENT_TYPE_OPTIONS},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, VARY, WARNING, X_CONTENT_TYPE_OPTIONS},
 };
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
@@ -12,7 +12,7 @@ use legation_proto::Refusal;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 
-use super::json;
+use super::{gzip, json};
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -21,7 +21,7 @@ const MAX_WARNINGS: usize = 8;
 const WARNING_BYTES: usize = 512;
 const ESCAPED_IN_WARNINGS: &AsciiSet = &CONTROLS.add(b'\\').add(b'%');
 
-type Outgoing = UnsyncBoxBody<Bytes, Refusal>;
+pub(super) type Outgoing = UnsyncBoxBody<Bytes, Refusal>;
 
 /// A status, headers and a body.
 pub(super) struct Reply {
@@ -96,6 +96,18 @@ impl Reply {
             *body = json::indent(body);
         }
         self
+    }
+
+    /// Compresses the body, if that is worth while. A streamed one is left alone.
+    pub(super) async fn gzipped(self) -> Self {
+        let plain = match &self.content {
+            Content::Whole(body) if body.len() >= gzip::MIN_BYTES => body.clone(),
+            _ => return self,
+        };
+        let Some(compressed) = gzip::compress(plain).await else { return self };
+        Self { content: Content::Whole(compressed), ..self }
+            .header(CONTENT_ENCODING, HeaderValue::from_static("gzip"))
+            .header(VARY, HeaderValue::from_static("Accept-Encoding"))
     }
 
     /// Whether a client would learn nothing from one that the other had not told it.

@@ -14,6 +14,7 @@ use super::{
         agent, catalog, config, connect, health, kv, operator, own_checks, own_services, session, snapshot, status, txn,
     },
     error::{Error, Result},
+    gzip,
     reply::Reply,
     request::Request,
 };
@@ -134,10 +135,13 @@ pub(super) fn answer(
     context: Arc<Context>,
     stop: CancellationToken,
 ) -> impl Future<Output = Reply> {
+    let takes_gzip = gzip::is_accepted(request.headers());
     let dispatched = dispatch(request, context, stop);
-    async {
+    async move {
         let (handling, pretty) = dispatched?;
-        handling.await.map(|reply| if pretty { reply.pretty() } else { reply })
+        let reply = handling.await?;
+        let reply = if pretty { reply.pretty() } else { reply };
+        Ok::<_, Error>(if takes_gzip { reply.gzipped().await } else { reply })
     }
     .unwrap_or_else(Reply::from)
 }

@@ -1,59 +1,76 @@
-//! Connections: accepting, limiting and closing them.
+//! Accepts connections, up to a limit in all and for each client.
 
-use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
 
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use futures_util::{FutureExt, StreamExt, stream};
 use rustix::process::{Resource, getrlimit};
 use tokio::{
-    io::{self, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    sync::Semaphore,
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, error::Error, patience::Patient, reply::Reply, routes};
+use super::{
+    Context, Listener, LiveOptions,
+    connection::{CLOSING_TIME, Connection, turn_away},
+    error::Error,
+    listener::Accepted,
+};
 
 const MAX_CONNECTIONS: usize = 16 * 1024;
+/// Over all HTTP/2 connections. A request costs about as much there as a connection does in HTTP/1.
+pub(super) const MAX_STREAMS: usize = MAX_CONNECTIONS;
 /// How many connections beyond the limit are kept just long enough to be told of it.
 const MAX_TURNED_AWAY: usize = 64;
 /// The open files that are left to the link, DNS, checks and the disk.
 const RESERVED_FILES: u64 = 256;
-/// A request line and its headers.
-const HEAD_BYTES: usize = 64 * 1024;
-/// Long enough that no client which calls on a timer finds its connection closing under it.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-/// How long a closing connection is given to finish.
-const CLOSING_TIME: Duration = Duration::from_secs(2);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 /// Serves the API until `stop`. Blocked queries are then answered at once, and other requests get a moment to finish.
-pub async fn serve(listener: TcpListener, context: Context, stop: CancellationToken) {
-    let (context, limit) = (Arc::new(context), connection_limit(getrlimit(Resource::Nofile).current));
+pub async fn serve(listeners: Vec<Listener>, options: LiveOptions, context: Context, stop: CancellationToken) {
+    let (context, streams) = (Arc::new(context), Arc::new(Semaphore::new(MAX_STREAMS)));
+    let arrivals = listeners.into_iter().map(|listener| stream::poll_fn(move |cx| listener.poll_accept(cx).map(Some)));
+    let mut arrivals = stream::select_all(arrivals);
+    let mut headcount = Headcount::new(connection_limit(getrlimit(Resource::Nofile).current));
     let (mut served, mut turned_away) = (JoinSet::new(), JoinSet::new());
     loop {
         let accepted = tokio::select! {
             biased;
             () = stop.cancelled() => break,
-            Some(_) = served.join_next() => continue,
+            Some(ended) = served.join_next() => {
+                headcount.leave(ended.unwrap_or(None));
+                continue;
+            }
             Some(_) = turned_away.join_next() => continue,
-            accepted = listener.accept() => accepted,
+            Some(accepted) = arrivals.next() => accepted,
         };
-        match accepted {
-            // Each connection has its own token, so that thousands of them do not contend for one.
-            Ok((stream, _)) if served.len() < limit => {
-                drop(served.spawn(converse(stream, context.clone(), stop.child_token())))
+        let Ok(Accepted { stream, is_secure, client }) =
+            accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept an HTTP connection"))
+        else {
+            sleep(ACCEPT_BACKOFF).await;
+            continue;
+        };
+        let options = options.current();
+        match headcount.enter(client, options.connections_per_client) {
+            Ok(()) => {
+                // Each connection has its own token, so that thousands of them do not contend for one.
+                let (context, streams, stop) = (context.clone(), streams.clone(), stop.child_token());
+                let connection = Connection { context, options, streams, stop };
+                served.spawn(connection.converse(stream, is_secure).map(move |()| client));
             }
-            Ok((stream, _)) if turned_away.len() < MAX_TURNED_AWAY => drop(turned_away.spawn(turn_away(stream, limit))),
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept an HTTP connection");
-                sleep(ACCEPT_BACKOFF).await;
+            Err(refusal) if turned_away.len() < MAX_TURNED_AWAY => {
+                turned_away.spawn(turn_away(stream, is_secure, options, refusal));
             }
+            Err(_) => {}
         }
     }
-    drop(listener);
+    drop(arrivals);
     let _ = timeout(CLOSING_TIME, async { while served.join_next().await.is_some() {} }).await;
 }
 
@@ -62,56 +79,43 @@ fn connection_limit(open_files: Option<u64>) -> usize {
     spare.and_then(|spare| usize::try_from(spare).ok()).map_or(MAX_CONNECTIONS, |spare| spare.min(MAX_CONNECTIONS))
 }
 
-fn protocol() -> http1::Builder {
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIMEOUT)
-        .max_buf_size(HEAD_BYTES)
-        .title_case_headers(true);
-    builder
+/// The open connections.
+struct Headcount {
+    limit: usize,
+    total: usize,
+    by_client: HashMap<IpAddr, usize>,
 }
 
-/// Hyper drops a request's future when its client hangs up, and that frees whatever the request watched.
-async fn converse(mut stream: TcpStream, context: Arc<Context>, stop: CancellationToken) {
-    let _ = stream.set_nodelay(true);
-    let (patient, turn) = Patient::new(&mut stream);
-    let service = service_fn(|request| {
-        let (answering, reply) = (turn.answering(), routes::answer(request, context.clone(), stop.clone()));
-        async move {
-            let _answering = answering;
-            Ok::<_, Infallible>(reply.await.into_response())
-        }
-    });
-    let mut connection = protocol().serve_connection(TokioIo::new(patient), service);
-    let ended = match stop.run_until_cancelled(&mut connection).await {
-        Some(ended) => ended,
-        None => {
-            Pin::new(&mut connection).graceful_shutdown();
-            (&mut connection).await
-        }
-    };
-    drop(connection);
-    if let Err(error) = ended {
-        tracing::debug!(%error, "an HTTP connection ended early");
+impl Headcount {
+    fn new(limit: usize) -> Self {
+        Self { limit, total: 0, by_client: HashMap::new() }
     }
-    stop.run_until_cancelled(drain(stream)).await;
-}
 
-async fn turn_away(mut stream: TcpStream, limit: usize) {
-    let refuse = |_| async move { Ok::<_, Infallible>(Reply::from(Error::TooManyConnections(limit)).into_response()) };
-    let connection = protocol().keep_alive(false).serve_connection(TokioIo::new(&mut stream), service_fn(refuse));
-    let _ = timeout(CLOSING_TIME, connection).await;
-    drain(stream).await;
-}
+    fn enter(&mut self, client: Option<IpAddr>, client_limit: Option<usize>) -> Result<(), Error> {
+        if self.total >= self.limit {
+            return Err(Error::TooManyConnections(self.limit));
+        }
+        if let Some(client) = client {
+            let held = self.by_client.get(&client).copied().unwrap_or_default();
+            if client_limit.is_some_and(|limit| held >= limit) {
+                let cause = format!("{client} already has {held} connections: see limits.http_max_conns_per_client");
+                return Err(Error::Busy(cause));
+            }
+            self.by_client.insert(client, held + 1);
+        }
+        self.total += 1;
+        Ok(())
+    }
 
-/// Closing a socket with unread input resets it, and a client that is still sending would then never read its refusal.
-async fn drain(mut stream: TcpStream) {
-    let _ = timeout(CLOSING_TIME, async {
-        stream.shutdown().await?;
-        io::copy(&mut stream, &mut io::sink()).await
-    })
-    .await;
+    fn leave(&mut self, client: Option<IpAddr>) {
+        self.total -= 1;
+        if let Some(Entry::Occupied(mut held)) = client.map(|client| self.by_client.entry(client)) {
+            *held.get_mut() -= 1;
+            if *held.get() == 0 {
+                held.remove();
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -122,5 +126,16 @@ mod tests {
     fn connections_leave_open_files_for_the_rest_of_the_dataplane() {
         let limits = [Some(256), Some(1024), Some(1 << 20), None].map(connection_limit);
         assert_eq!(limits, [128, 768, MAX_CONNECTIONS, MAX_CONNECTIONS]);
+    }
+
+    #[test]
+    fn a_client_has_a_limit_of_its_own_within_the_whole() {
+        let [one, other] = [1, 2].map(|host| Some(IpAddr::from([127, 0, 0, host])));
+        let mut headcount = Headcount::new(4);
+        let admitted = [one, one, other, None, None, None].map(|client| headcount.enter(client, Some(1)).is_ok());
+        assert_eq!(admitted, [true, false, true, true, true, false]);
+        headcount.leave(one);
+        assert_eq!(Vec::from_iter(headcount.by_client.keys().copied().map(Some)), [other]);
+        assert!(headcount.enter(one, Some(1)).is_ok());
     }
 }

@@ -1,11 +1,14 @@
 //! Why a dataplane ends other than by being asked to.
 
-use std::{io, net::SocketAddr};
+use std::io;
 
 use legation_host::DataDirError;
 use legation_uplink::LinkError;
 
-use crate::{config::Endpoint, mesh::EnvoyError};
+use crate::{
+    config::{Address, Endpoint},
+    mesh::EnvoyError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RunError {
@@ -14,7 +17,7 @@ pub(crate) enum RunError {
     #[error(transparent)]
     DataDir(#[from] DataDirError),
     #[error("cannot serve {} on {address}: {source}; choose another address with --{}", endpoint.protocol, endpoint.flag)]
-    Bind { endpoint: Endpoint, address: SocketAddr, source: io::Error },
+    Bind { endpoint: Endpoint, address: Address, source: io::Error },
     #[error(transparent)]
     Identity(#[from] legation_uplink::OpenError),
     #[error(transparent)]

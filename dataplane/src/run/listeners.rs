@@ -6,8 +6,9 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::RunError;
 use crate::{
-    config::{Addresses, Endpoint},
+    config::{Address, Addresses, Endpoint},
     dns,
+    http::{self, Socket, SocketAccess, SocketFile},
 };
 
 /// A client may open thousands of blocking queries at once. The kernel lowers this to its own limit.
@@ -15,7 +16,7 @@ const BACKLOG: u32 = 4096;
 
 /// Bound, but not served: a client that connects early waits in the kernel's queue.
 pub(super) struct Listeners {
-    pub(super) http: Option<TcpListener>,
+    pub(super) http: Vec<http::Listener>,
     pub(super) dns: Option<dns::Sockets>,
     pub(super) xds: Option<TcpListener>,
     /// The addresses with any port 0 filled in, for the log.
@@ -23,15 +24,38 @@ pub(super) struct Listeners {
 }
 
 impl Listeners {
-    pub(super) async fn bind(addresses: &Addresses) -> Result<Self, RunError> {
+    pub(super) async fn bind(addresses: &Addresses, access: SocketAccess) -> Result<Self, RunError> {
         let mut summary = Vec::new();
         Ok(Self {
-            http: bind(Endpoint::HTTP, addresses.http, &mut summary, async |tcp| Ok(tcp)).await?,
+            http: bind_api(addresses, access, &mut summary).await?,
             dns: bind(Endpoint::DNS, addresses.dns, &mut summary, dns::Sockets::beside).await?,
             xds: bind(Endpoint::XDS, addresses.xds, &mut summary, async |tcp| Ok(tcp)).await?,
             summary: summary.join(", "),
         })
     }
+}
+
+async fn bind_api(
+    addresses: &Addresses,
+    access: SocketAccess,
+    summary: &mut Vec<String>,
+) -> Result<Vec<http::Listener>, RunError> {
+    let plain = addresses.http.iter().map(|address| (Endpoint::HTTP, address));
+    let secure = addresses.https.iter().map(|address| (Endpoint::HTTPS, address));
+    summary.extend(addresses.http.is_empty().then(|| "no HTTP".to_owned()));
+    let mut listeners = Vec::new();
+    for (endpoint, address) in plain.chain(secure) {
+        let socket = match address {
+            Address::Ip(ip) => bind(endpoint, Some(*ip), summary, async |tcp| Ok(Socket::Tcp(tcp))).await?,
+            Address::Unix(path) => {
+                summary.push(format!("{} on {address}", endpoint.protocol));
+                let failed = |source| RunError::Bind { endpoint, address: address.clone(), source };
+                Some(Socket::Unix(SocketFile::bind(path, access, BACKLOG).await.map_err(failed)?))
+            }
+        };
+        listeners.extend(socket.map(|socket| http::Listener { socket, is_secure: endpoint == Endpoint::HTTPS }));
+    }
+    Ok(listeners)
 }
 
 async fn bind<T>(
@@ -44,7 +68,7 @@ async fn bind<T>(
         summary.push(format!("no {}", endpoint.protocol));
         return Ok(None);
     };
-    let failed = |source| RunError::Bind { endpoint, address, source };
+    let failed = |source| RunError::Bind { endpoint, address: Address::Ip(address), source };
     let tcp = listen(address).map_err(failed)?;
     summary.push(format!("{} on {}", endpoint.protocol, tcp.local_addr().map_err(failed)?));
     complete(tcp).await.map(Some).map_err(failed)

@@ -78,7 +78,8 @@ struct Dataplane {
 impl Dataplane {
     /// Whatever can fail comes before anything is registered or served, and nothing waits for a server.
     async fn start(config: Config) -> Result<(Self, Tasks), RunError> {
-        let Listeners { http, dns, xds, summary } = Listeners::bind(&config.addresses).await?;
+        let Listeners { http, dns, xds, summary } =
+            Listeners::bind(&config.addresses, config.api.socket_access).await?;
         let readiness = Readiness::default();
         let (uplink, local) = restore(&config, &readiness)?;
         let leaves = Leaves::open(uplink.clone(), config.data_dir.as_deref());
@@ -93,9 +94,10 @@ impl Dataplane {
 
         let dataplane = Self { readiness, uplink, local, mesh };
         let mut tasks = dataplane.spawn_core();
-        if let Some(listener) = http {
+        if !http.is_empty() {
             let context = dataplane.http_context(leaves, config.servers.datacenter);
-            tasks.spawn("HTTP", |stop| http::serve(listener, context, stop).map(Ok));
+            let options = http::LiveOptions::new(config.api.options);
+            tasks.spawn("HTTP", |stop| http::serve(http, options, context, stop).map(Ok));
         }
         if let Some(sockets) = dns {
             let uplink = dataplane.uplink.clone();

@@ -154,6 +154,11 @@ impl<'a> Settings<'_, 'a> {
         self.outside_files(flag, given, true)
     }
 
+    /// A setting with one value, whose key is inside a block: the caller finds that in [`Self::files`].
+    pub fn nested(&self, flag: &'static str, given: &Option<String>, in_files: Option<Input<'a>>) -> Setting<'a> {
+        self.flag(flag, given).backed_by(in_files, false)
+    }
+
     /// The keys of the config files, for what has no flag.
     pub fn files(&mut self) -> &mut Fields<'a> {
         self.files
@@ -162,14 +167,7 @@ impl<'a> Settings<'_, 'a> {
     fn find(&mut self, flag: &'static str, given: &[String], is_list: bool, key: impl Key) -> Setting<'a> {
         let mut setting = self.outside_files(flag, given, is_list);
         setting.key = key.names().first().copied();
-        if let Some(input) = self.files.get(key) {
-            let read = |place: &Input<'a>| Some(Given { text: place.literal()?, place: place.clone() });
-            let found = if is_list { input.list(read) } else { read(&input).map(|given| vec![given]) };
-            setting.may_be_unread |= found.is_none();
-            let slot = if setting.chosen.is_empty() { &mut setting.chosen } else { &mut setting.overridden };
-            *slot = found.unwrap_or_default();
-        }
-        setting
+        setting.backed_by(self.files.get(key), is_list)
     }
 
     fn outside_files(&self, flag: &'static str, given: &[String], is_list: bool) -> Setting<'a> {

@@ -31,6 +31,18 @@ pub(super) struct Given<'a> {
 }
 
 impl<'a> Setting<'a> {
+    /// Adds what the files say, beneath any flag or variable.
+    pub(super) fn backed_by(mut self, in_files: Option<Input<'a>>, is_list: bool) -> Self {
+        if let Some(input) = in_files {
+            let read = |place: &Input<'a>| Some(Given { text: place.literal()?, place: place.clone() });
+            let found = if is_list { input.list(read) } else { read(&input).map(|given| vec![given]) };
+            self.may_be_unread |= found.is_none();
+            let slot = if self.chosen.is_empty() { &mut self.chosen } else { &mut self.overridden };
+            *slot = found.unwrap_or_default();
+        }
+        self
+    }
+
     /// Whether any source has it.
     pub fn is_given(&self) -> bool {
         !self.chosen.is_empty()
