@@ -1,5 +1,7 @@
 //! Queries in their one canonical form, so that equal questions share a view and a subscription.
 
+use std::net::IpAddr;
+
 use crate::{InstancesQuery, Query, ResourceQuery, ResourceType, Tenancy, names::fold, query::Kind};
 
 impl Query {
@@ -16,6 +18,11 @@ impl Query {
     /// The instances that take a service's mesh traffic, with their checks.
     pub fn mesh_health(service: &str) -> Self {
         Self::new(Kind::Instances(InstancesQuery { service: service.into(), mesh: true, with_checks: true }))
+    }
+
+    /// The nodes and services at an address.
+    pub fn at_address(ip: IpAddr) -> Self {
+        Self::new(Kind::AtAddress(ip.to_string()))
     }
 
     /// One resource of a type.
@@ -39,6 +46,8 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::NodeContents(name)
         | Kind::NodeServices(name)
         | Kind::NodeChecks(name)
+        | Kind::NodeSuffix(name)
+        | Kind::AtAddress(name)
         | Kind::Instances(InstancesQuery { service: name, .. })
         | Kind::ServiceChecks(name)
         | Kind::Session(name)

@@ -7,7 +7,7 @@ mod settings;
 use std::{fmt::Display, process::ExitCode};
 
 use clap::{Parser, Subcommand};
-use legation_host::SettingsError;
+use legation_host::{ReloadSignal, SettingsError, ValidateFlags, Written};
 
 use crate::run::{RunError, run};
 
@@ -32,6 +32,13 @@ enum Command {
     Init(init::Flags),
     /// Run a server
     Run(Box<settings::Flags>),
+    /// Check config files as a start would, with any flags of `run`
+    Validate {
+        #[command(flatten)]
+        validate: ValidateFlags,
+        #[command(flatten)]
+        run: Box<settings::Flags>,
+    },
     /// Make a stopped server the only voter of a new cluster, after the quorum is lost or its log is damaged
     Recover(recover::Flags),
 }
@@ -41,8 +48,9 @@ pub fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Init(flags) => report(init::init(&flags)),
         Command::Recover(flags) => report(recover::recover(&flags)),
+        Command::Validate { validate, run } => run.validate(&validate),
         Command::Run(flags) => match flags.configure() {
-            Ok(configured) => serve(configured.start_logging()).map_or_else(
+            Ok(configured) => serve(flags, configured.written.clone(), configured.start_logging()).map_or_else(
                 |error| {
                     tracing::error!("{error}");
                     ExitCode::FAILURE
@@ -57,12 +65,25 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn serve(config: crate::run::Config) -> Result<(), RunError> {
+fn serve(flags: Box<settings::Flags>, started: Written, config: crate::run::Config) -> Result<(), RunError> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(run(config));
+    let result = runtime.block_on(async {
+        tokio::spawn(reload_forever(ReloadSignal::install()?, flags, started));
+        run(config).await
+    });
     // A backup that is still streaming must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+async fn reload_forever(mut signal: ReloadSignal, flags: Box<settings::Flags>, started: Written) {
+    loop {
+        signal.next().await;
+        match tokio::task::block_in_place(|| flags.configure()) {
+            Ok(configured) => drop(configured.finish_reload(&started, &[])),
+            Err(error) => tracing::error!("cannot reload, so the old configuration stays: {error}"),
+        }
+    }
 }
 
 fn report(result: Result<impl Display, impl Display>) -> ExitCode {

@@ -5,7 +5,7 @@ mod listeners;
 mod tasks;
 
 use futures_util::FutureExt;
-use legation_host::{DataDir, Readiness, StopSignals, linux};
+use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, linux};
 use legation_local::Local;
 use legation_uplink::Uplink;
 use tracing::{info, warn};
@@ -42,6 +42,7 @@ pub(crate) fn run(config: Config) -> Result<(), RunError> {
 
 async fn live(config: Config) -> Result<(), RunError> {
     let mut signals = StopSignals::install().map_err(RunError::System)?;
+    let _ignored = ReloadSignal::install().map_err(RunError::System)?;
     let (dataplane, mut tasks) = tokio::select! {
         started = Dataplane::start(config) => started?,
         () = signals.next() => return Ok(()),

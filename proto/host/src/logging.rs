@@ -3,14 +3,19 @@
 use std::{
     io::{self, IsTerminal},
     str::FromStr,
+    sync::OnceLock,
 };
 
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer, Registry, filter::Targets, fmt, layer::SubscriberExt, reload, util::SubscriberInitExt,
+};
 
 /// The targets that the level applies to. Libraries are heard only at `trace`: they report as errors the ordinary
 /// events of a network, which our own code puts in context.
 const OWN_TARGETS: [&str; 4] = ["legation", "server", "dataplane", "envoy"];
+
+static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
 /// How much to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,10 +42,17 @@ impl FromStr for LogLevel {
     }
 }
 
+impl LogLevel {
+    fn targets(self) -> Targets {
+        let libraries = if self.0 == LevelFilter::TRACE { LevelFilter::DEBUG } else { LevelFilter::OFF };
+        Targets::new().with_default(libraries).with_targets(OWN_TARGETS.map(|target| (target, self.0)))
+    }
+}
+
 /// Starts logging. Call it once.
-pub fn init_logging(LogLevel(level): LogLevel, json: bool) {
-    let libraries = if level == LevelFilter::TRACE { LevelFilter::DEBUG } else { LevelFilter::OFF };
-    let targets = Targets::new().with_default(libraries).with_targets(OWN_TARGETS.map(|target| (target, level)));
+pub fn init_logging(level: LogLevel, json: bool) {
+    let (targets, filter) = reload::Layer::new(level.targets());
+    FILTER.get_or_init(|| filter);
     // Reporting a closed log on that same log would panic.
     let lines = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
     let lines = if json {
@@ -48,5 +60,13 @@ pub fn init_logging(LogLevel(level): LogLevel, json: bool) {
     } else {
         lines.with_ansi(io::stderr().is_terminal()).boxed()
     };
-    tracing_subscriber::registry().with(lines).with(targets).init();
+    tracing_subscriber::registry().with(targets).with(lines).init();
+}
+
+/// Changes the level, once logging has started.
+pub(crate) fn set_log_level(level: LogLevel) {
+    if let Some(filter) = FILTER.get() {
+        // This fails only if the subscriber is gone, and the global one never goes.
+        let _ = filter.reload(level.targets());
+    }
 }

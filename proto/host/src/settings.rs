@@ -16,14 +16,18 @@
 mod setting;
 #[cfg(test)]
 mod tests;
+mod validate;
+mod written;
 
 use std::{env, path::PathBuf};
 
 use legation_hcl::{Fault, Faults, Fields, Input, Key, decode_all_with, load_readable};
 
-use crate::{LogLevel, init_logging};
-use setting::Given;
+use crate::{LogLevel, init_logging, logging::set_log_level};
 pub use setting::Setting;
+use setting::{Absence, Given};
+pub use validate::ValidateFlags;
+pub use written::Written;
 
 /// Looks up an environment variable.
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -63,8 +67,16 @@ pub struct Configured<T> {
     pub value: T,
     /// What the user should be told about them.
     pub warnings: Vec<Fault>,
+    /// What the files said, for a reload to compare with.
+    pub written: Written,
     log_level: LogLevel,
     log_json: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    Start,
+    Validate { paths: &'a [PathBuf], fragment_keys: &'a [&'a str] },
 }
 
 impl<T> Configured<T> {
@@ -74,6 +86,19 @@ impl<T> Configured<T> {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.value
     }
+
+    /// Ends a reload, once the caller has applied the keys in `reloaded`: sets the log level, and logs the warnings.
+    ///
+    /// Returns a warning for each other key that has changed since the process `started`.
+    pub fn finish_reload(&self, started: &Written, reloaded: &[&str]) -> Vec<String> {
+        set_log_level(self.log_level);
+        let changed = self.written.changed_since(started, &[reloaded, &["log_level"]].concat());
+        let pending = Vec::from_iter(changed.iter().map(|key| format!("{key} has changed, which takes a restart")));
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        pending.iter().for_each(|warning| tracing::warn!("{warning}"));
+        tracing::info!("reloaded the configuration");
+        pending
+    }
 }
 
 impl CommonFlags {
@@ -82,7 +107,7 @@ impl CommonFlags {
     /// `read` asks for every setting before it returns, since a key that it does not ask for is unknown. It returns
     /// `None` only after a fault.
     pub fn configure<T>(&self, read: impl FnOnce(&mut Settings) -> Option<T>) -> Result<Configured<T>, SettingsError> {
-        self.configure_in(&|name| env::var_os(name).map(|text| text.to_string_lossy().into_owned()), read)
+        self.configure_in(&process_environment, read)
     }
 
     /// Like [`Self::configure`], with other environment variables than the process's own.
@@ -91,15 +116,36 @@ impl CommonFlags {
         environment: Environment,
         read: impl FnOnce(&mut Settings) -> Option<T>,
     ) -> Result<Configured<T>, SettingsError> {
+        self.configure_for(Purpose::Start, environment, read)
+    }
+
+    fn configure_for<T>(
+        &self,
+        purpose: Purpose,
+        environment: Environment,
+        read: impl FnOnce(&mut Settings) -> Option<T>,
+    ) -> Result<Configured<T>, SettingsError> {
         let paths = |flag, given| -> Vec<PathBuf> {
             flag_or_variable(flag, given, true, environment).1.into_iter().map(PathBuf::from).collect()
         };
-        let (files, mut faults) =
-            load_readable(&paths("config-file", &self.config_file), &paths("config-dir", &self.config_dir));
+        let (mut files, mut folders) = (paths("config-file", &self.config_file), paths("config-dir", &self.config_dir));
+        if let Purpose::Validate { paths, .. } = purpose {
+            paths.iter().for_each(|path| if path.is_dir() { &mut folders } else { &mut files }.push(path.clone()));
+        }
+        let (files, mut faults) = load_readable(&files, &folders);
         let all_files_read = faults.is_empty();
+        let absence = match purpose {
+            // A file that cannot be read may hold anything.
+            _ if !all_files_read => Absence::Unremarkable,
+            Purpose::Start => Absence::Fault,
+            Purpose::Validate { fragment_keys, .. } if Written::of(&files, &[]).is_within(fragment_keys) => {
+                Absence::Unremarkable
+            }
+            Purpose::Validate { .. } => Absence::Warning,
+        };
         let decoded = decode_all_with(&files, |input| {
             input.fields(|files| {
-                let mut settings = Settings { files, environment, all_files_read };
+                let mut settings = Settings { files, environment, absence };
                 let log_level = settings.one("log-level", &self.log_level, "log_level").parse().unwrap_or_default();
                 let log_json = settings.switch("log-json", self.log_json, "log_json").is_on();
                 (read(&mut settings), log_level, log_json)
@@ -108,7 +154,8 @@ impl CommonFlags {
         match decoded {
             Ok(decoded) => match decoded.value {
                 (Some(value), log_level, log_json) if all_files_read => {
-                    return Ok(Configured { value, warnings: decoded.warnings, log_level, log_json });
+                    let written = Written::of(&files, &decoded.warnings);
+                    return Ok(Configured { value, warnings: decoded.warnings, written, log_level, log_json });
                 }
                 _ => {}
             },
@@ -125,7 +172,7 @@ impl CommonFlags {
 pub struct Settings<'s, 'a> {
     files: &'s mut Fields<'a>,
     environment: Environment<'s>,
-    all_files_read: bool,
+    absence: Absence,
 }
 
 impl<'a> Settings<'_, 'a> {
@@ -179,9 +226,13 @@ impl<'a> Settings<'_, 'a> {
             key: None,
             chosen: texts.into_iter().map(|text| Given { text, place: root.outside(&source) }).collect(),
             overridden: Vec::new(),
-            may_be_unread: !self.all_files_read,
+            absence: self.absence,
         }
     }
+}
+
+fn process_environment(name: &str) -> Option<String> {
+    env::var_os(name).map(|text| text.to_string_lossy().into_owned())
 }
 
 fn variable_of(flag: &str) -> String {

@@ -4,13 +4,14 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     num::{NonZeroU64, NonZeroUsize},
     ops::RangeInclusive,
+    process::ExitCode,
     str::FromStr,
     time::Duration,
 };
 
 use legation_consensus::Compaction;
 use legation_hcl::{format_duration, parse_duration};
-use legation_host::{CommonFlags, Configured, Settings, SettingsError, linux};
+use legation_host::{CommonFlags, Configured, Settings, SettingsError, ValidateFlags, linux};
 use legation_link::{Admission, ClusterKey, DEFAULT_PORT, Secrets};
 use legation_proto::names;
 
@@ -86,6 +87,10 @@ pub(super) struct Flags {
 impl Flags {
     pub(super) fn configure(&self) -> Result<Configured<Config>, SettingsError> {
         self.common.configure(|settings| self.read(settings))
+    }
+
+    pub(super) fn validate(&self, validate: &ValidateFlags) -> ExitCode {
+        validate.run(&self.common, &[], |settings| drop(self.read(settings)))
     }
 
     fn read(&self, settings: &mut Settings) -> Option<Config> {

@@ -16,6 +16,7 @@ use crate::{
 
 /// A copy of the tables to write on. Dropping it undoes the writes.
 pub(crate) struct Draft {
+    before: Tables,
     tables: Tables,
     changed: BTreeMap<Query, BTreeSet<Key>>,
     pub(crate) index: u64,
@@ -24,7 +25,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn new(tables: Tables, index: u64, unix_millis: u64) -> Self {
-        Self { tables, changed: BTreeMap::new(), index, unix_millis }
+        Self { before: tables.clone(), tables, changed: BTreeMap::new(), index, unix_millis }
     }
 
     pub(crate) fn tables(&self) -> &Tables {
@@ -79,8 +80,12 @@ impl Draft {
 
     /// The tables with the writes in them. The rows that changed are added to `touched`.
     pub(crate) fn commit(self, touched: &mut Touched) -> Tables {
-        let Self { mut tables, changed, index, .. } = self;
+        let Self { before, mut tables, changed, index, .. } = self;
         for (query, keys) in changed {
+            // Such an answer is changed only by its first node and its last.
+            if matches!(query.kind, Some(Kind::NodeSuffix(_))) && before.rows(&query).eq(tables.rows(&query)) {
+                continue;
+            }
             tables.mark(&query, index);
             touched.rows.extend(keys.iter().map(|key| Touch { query: query.clone(), key: key.to_bytes(), index }));
         }

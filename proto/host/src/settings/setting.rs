@@ -21,8 +21,17 @@ pub struct Setting<'a> {
     pub(super) chosen: Vec<Given<'a>>,
     /// What the files say under a flag or variable. It is checked too, or it would fail on the day that the flag goes.
     pub(super) overridden: Vec<Given<'a>>,
-    /// A fault that is already recorded may hide a value.
-    pub(super) may_be_unread: bool,
+    pub(super) absence: Absence,
+}
+
+/// What it means that a required setting is not given.
+#[derive(Clone, Copy)]
+pub(super) enum Absence {
+    Fault,
+    /// The flags of the start to come are not known.
+    Warning,
+    /// It may well be in what was not read, or could not be.
+    Unremarkable,
 }
 
 pub(super) struct Given<'a> {
@@ -36,7 +45,9 @@ impl<'a> Setting<'a> {
         if let Some(input) = in_files {
             let read = |place: &Input<'a>| Some(Given { text: place.literal()?, place: place.clone() });
             let found = if is_list { input.list(read) } else { read(&input).map(|given| vec![given]) };
-            self.may_be_unread |= found.is_none();
+            if found.is_none() {
+                self.absence = Absence::Unremarkable;
+            }
             let slot = if self.chosen.is_empty() { &mut self.chosen } else { &mut self.overridden };
             *slot = found.unwrap_or_default();
         }
@@ -60,12 +71,21 @@ impl<'a> Setting<'a> {
 
     /// Makes its absence a fault, with a hint such as what the value is or where to get it.
     pub fn required_because(self, hint: &str) -> Self {
-        if !self.is_given() && !self.may_be_unread {
+        if !self.is_given() {
             let key = self.key.map(|key| format!(", or `{key}` in a config file")).unwrap_or_default();
             let separator = if hint.is_empty() { "" } else { ": " };
-            self.flag.fault(format!("required (or {}{key}){separator}{hint}", self.variable));
+            self.report_absence(format!("required (or {}{key}){separator}{hint}", self.variable));
         }
         self
+    }
+
+    /// Says that a start cannot do without it.
+    pub fn report_absence(&self, message: impl Display) {
+        match self.absence {
+            Absence::Fault => self.flag.fault(message),
+            Absence::Warning => self.flag.warn(message),
+            Absence::Unremarkable => {}
+        }
     }
 
     /// Makes its presence a fault.

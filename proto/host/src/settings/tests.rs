@@ -62,3 +62,11 @@ fn a_setting_is_not_called_missing_when_a_broken_file_may_hold_it() {
     let report = configure("", &[], &[("a.hcl", "port = 1\n{")]).unwrap_err();
     assert!(report.starts_with("a.hcl:2") && !report.contains("required"), "{report}");
 }
+
+#[test]
+fn a_change_is_named_by_its_key_unless_it_is_one_of_spelling_or_is_excepted() {
+    let written = |text: &str| Written::of(&[legation_hcl::parse("f", text.as_bytes()).unwrap()], &[]);
+    let before = written(r#"node_name = "a" ports { dns = 1 http = 2 } peers = [1, 2] gone = 1 service { port = 1 }"#);
+    let after = written(r#"{"NodeName": "a", "ports": [{"dns": 1, "http": 3}], "peers": [2, 1], "service_x": 1}"#);
+    assert_eq!(after.changed_since(&before, &["service"]), ["gone", "peers", "ports.http", "service_x"]);
+}

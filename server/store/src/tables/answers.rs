@@ -15,6 +15,7 @@ impl Tables {
             Some(Kind::KvTree(prefix) | Kind::KvKeys(prefix)) => {
                 Box::new(under(&self.records, Key::kv(&query.tenancy, prefix)).map(|(key, _)| key))
             }
+            Some(Kind::NodeSuffix(_)) => Box::new(self.key_if_inhabited(Key::query(query)).into_iter()),
             _ => Box::new(self.keys_in(Key::query(query))),
         };
         let query = query.clone();
@@ -25,9 +26,14 @@ impl Tables {
         let belongs = match &query.kind {
             Some(Kind::KvKey(only)) => key == Key::kv(&query.tenancy, only),
             Some(Kind::KvTree(prefix) | Kind::KvKeys(prefix)) => key.starts_with(&Key::kv(&query.tenancy, prefix)),
+            Some(Kind::NodeSuffix(_)) => self.key_if_inhabited(Key::query(query)) == Some(&key),
             _ => self.lists.contains(&(Key::query(query), key.clone())),
         };
         belongs.then(|| self.render(query, &key)).flatten()
+    }
+
+    fn key_if_inhabited(&self, list: Key) -> Option<&Key> {
+        self.lists.range((list.clone(), Key::default())..).next().map(|(of, _)| of).filter(|&of| *of == list)
     }
 
     fn render(&self, query: &Query, key: &Key) -> Option<Row> {
@@ -40,6 +46,7 @@ impl Tables {
                 let node = self.node_named(&check.tenancy, &check.node);
                 Some(Instance { node, service: None, checks: vec![Check::clone(check)] }.into())
             }
+            Kind::NodeSuffix(suffix) => Some(Node { name: suffix.clone(), ..Node::default() }.into()),
             Kind::KvKeys(_) => {
                 Some(KvEntry { value: Bytes::new(), ..KvEntry::clone(self.get::<KvEntry>(key)?) }.into())
             }

@@ -1,5 +1,7 @@
 //! Which lists each record is in. A query that shows stored values as they are needs only its line here.
 
+use std::net::IpAddr;
+
 use legation_proto::{All, Check, InstancesQuery, Query, ResourceQuery, Service, Session, Tenancy, query::Kind};
 
 use crate::{
@@ -7,10 +9,15 @@ use crate::{
     record::Record,
 };
 
+/// No DNS name has more labels.
+const MAX_SUFFIXES: usize = 127;
+
 #[derive(PartialEq)]
 pub(super) enum List {
     /// The answer to a query.
     Answer(Query),
+    /// One whose answer says only whether it is empty, in a row with the query's own key.
+    Presence(Query),
     /// One that only the store reads.
     Internal(Key),
 }
@@ -18,14 +25,16 @@ pub(super) enum List {
 impl List {
     pub(super) fn key(&self) -> Key {
         match self {
-            Self::Answer(query) => Key::query(query),
+            Self::Answer(query) | Self::Presence(query) => Key::query(query),
             Self::Internal(key) => key.clone(),
         }
     }
 
-    pub(super) fn into_query(self) -> Option<Query> {
+    /// The query that shows the record with this key, and the key of its row there.
+    pub(super) fn into_row(self, record: &Key) -> Option<(Query, Key)> {
         match self {
-            Self::Answer(query) => Some(query),
+            Self::Answer(query) => Some((query, record.clone())),
+            Self::Presence(query) => Some((query.clone(), Key::query(&query))),
             Self::Internal(_) => None,
         }
     }
@@ -37,12 +46,14 @@ pub(super) fn of(record: Option<&Record>) -> Vec<List> {
             let with_id = (!node.id.is_empty()).then(|| Kind::NodeWithId(node.id.clone()));
             let kinds =
                 [Kind::Nodes(All {}), Kind::NodeContents(node.name.clone()), Kind::NodeServices(node.name.clone())];
-            answers(&node.tenancy, kinds.into_iter().chain(with_id)).collect()
+            let suffixes = node.name.match_indices('.').take(MAX_SUFFIXES).map(|(dot, _)| &node.name[dot + 1..]);
+            let under = suffixes.map(|suffix| List::Presence(query(&node.tenancy, Kind::NodeSuffix(suffix.into()))));
+            answers(&node.tenancy, kinds.into_iter().chain(with_id).chain(at(&node.address))).chain(under).collect()
         }
         Some(Record::Service(service)) => {
             let kinds = [Kind::NodeContents(service.node.clone()), Kind::NodeServices(service.node.clone())];
             let instances = showing_node(service).map(List::Answer);
-            answers(&service.tenancy, kinds).chain(instances).collect()
+            answers(&service.tenancy, kinds.into_iter().chain(at(&service.address))).chain(instances).collect()
         }
         Some(Record::Check(check)) => of_check(check),
         Some(Record::Session(session)) => of_session(session),
@@ -56,6 +67,11 @@ pub(super) fn of(record: Option<&Record>) -> Vec<List> {
         }
         Some(Record::KvEntry(_) | Record::Member(_) | Record::Renewal(_) | Record::LockDelay(_)) | None => Vec::new(),
     }
+}
+
+/// An address is free text, in which one IP address has several spellings.
+fn at(address: &str) -> Option<Kind> {
+    Query::at_address(address.trim_matches(['[', ']']).parse::<IpAddr>().ok()?).kind
 }
 
 fn of_check(check: &Check) -> Vec<List> {

@@ -181,3 +181,31 @@ fn ensure_and_the_compare_verbs_leave_another_writers_value_alone() {
     assert_eq!(replica.write([Op::node(Verb::DeleteCas, moved(swapped))]).results, []);
     assert_eq!(replica.refusal(Op::node(Verb::Get, moved(0))).0, RefusalCode::NotFound);
 }
+
+#[test]
+fn an_address_finds_its_nodes_and_services_in_any_spelling() {
+    let mut replica = Replica::new();
+    replica.write([set_node(Node { address: "0:0::1".into(), ..node("six") }), set_node(node("four"))]);
+    let own = Service { address: "[::1]".into(), ..service("four", "own", "web") };
+    replica.write([set_service(own), set_service(service("six", "inherited", "web"))]);
+    let kind = || Kind::AtAddress("::1".into());
+    assert_eq!(Vec::from_iter(replica.read::<Node>(kind()).into_iter().map(|node| node.name)), ["six"]);
+    assert_eq!(Vec::from_iter(replica.read::<Service>(kind()).into_iter().map(|service| service.id)), ["own"]);
+}
+
+#[test]
+fn a_suffix_has_one_row_that_only_its_first_and_last_nodes_change() {
+    let mut replica = Replica::new();
+    let answer = |replica: &Replica, suffix: &str| {
+        let query = Query::new(Kind::NodeSuffix(suffix.into()));
+        (replica.store.rows(&query).count(), replica.store.index_of(&query))
+    };
+    replica.write([set_node(node("one.East.example"))]);
+    let first = answer(&replica, "example");
+    let counts = ["example", "east.example", "ample", "one.east.example"].map(|suffix| answer(&replica, suffix).0);
+    assert_eq!(counts, [1, 1, 0, 0]);
+
+    replica.write([set_node(node("two.example"))]);
+    replica.write([Op::node(Verb::Delete, node("one.east.example"))]);
+    assert_eq!((answer(&replica, "example"), answer(&replica, "east.example").0), (first, 0));
+}

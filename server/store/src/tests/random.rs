@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
 
-const NODES: [&str; 4] = ["a", "A", "ab", "b"];
+const NODES: [&str; 4] = ["a", "A", "ab", "b.x"];
 const SERVICES: [&str; 3] = ["web", "Web", "db"];
 const SERVICE_IDS: [&str; 3] = ["one", "One", "two"];
 const CHECKS: [&str; 3] = ["disk", "ping", LIVENESS_CHECK];
@@ -35,6 +35,8 @@ pub(super) fn queries() -> Vec<Query> {
     for_each(&NODES, &[Kind::NodeContents, Kind::NodeServices, Kind::NodeChecks, Kind::NodeSessions]);
     for_each(&[&uuid(1), &uuid(2)], &[Kind::NodeWithId]);
     for_each(&KEYS, &[Kind::KvKey, Kind::KvTree, Kind::KvKeys]);
+    for_each(&["127.0.0.1", "127.0.0.2"], &[Kind::AtAddress]);
+    for_each(&["x"], &[Kind::NodeSuffix]);
     for_each(&SESSIONS, &[Kind::Session]);
     for_each(&SERVICES, &[Kind::ServiceChecks]);
     kinds.extend(STATUSES.map(|status| Kind::ChecksWithStatus(status.into())));
@@ -125,7 +127,7 @@ impl Commands {
         let proxy = Proxy { destination_service_name: self.pick(SERVICES).into(), ..Proxy::default() };
         match self.rng.random_range(0..4) {
             0 => Service { kind: ServiceKind::ConnectProxy.into(), port: 1, proxy: Some(proxy.into()), ..plain },
-            1 => Service { connect_native: true, ..plain },
+            1 => Service { connect_native: true, address: "127.0.0.2".into(), ..plain },
             _ => plain,
         }
     }

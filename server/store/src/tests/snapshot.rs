@@ -29,7 +29,12 @@ fn sample() -> Replica {
 
 #[test]
 fn the_first_format_still_opens() {
-    let (sample, store) = (sample(), read(FORMAT_1).unwrap());
+    let (mut sample, store) = (sample(), read(FORMAT_1).unwrap());
+    // A snapshot has no index for a query that its writer did not know, and the query is answered all the same.
+    for later in [Query::new(Kind::ChecksWithNodes(ALL)), Query::at_address([127, 0, 0, 1].into())] {
+        sample.store.tables.marks.standing.remove(&crate::key::Key::query(&later));
+        assert_eq!(store.rows(&later).count(), 1);
+    }
     let mut opened = Replica { store, ..sample.clone() };
     assert_eq!(opened.snapshot(), sample.snapshot());
     let instance = opened.read::<Instance>(Query::health("web").kind.unwrap()).remove(0);
