@@ -16,8 +16,6 @@ use crate::{REQUEST_DEADLINE, ServerId, net::Target, requests::Setback, server::
 
 const PERIOD: Duration = Duration::from_millis(250);
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-
 /// Long enough for an ordinary election, should the chosen successor fail to stand.
 const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -92,7 +90,7 @@ pub(crate) async fn take_step(server: &Shared, survey: &Survey, step: &Step) -> 
             // Gossip can be seconds out of date, and a blank server can relay the members of another cluster.
             let target = Target::new(*id, node.address);
             let probe = server.peers.call(target, |mut client| async move { client.probe(pb::Empty {}).await });
-            timeout(PROBE_TIMEOUT, probe).await.map_err(Setback::from_error)??;
+            timeout(REQUEST_DEADLINE, probe).await.map_err(Setback::from_error)??;
             (
                 ChangeMembers::AddNodes(BTreeMap::from([(*id, node.clone())])),
                 Some(node.name.as_str()),
