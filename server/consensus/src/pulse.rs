@@ -22,18 +22,15 @@ pub(crate) async fn run(server: &Shared) -> Option<()> {
         // Uneven, so that two followers seldom stand at once.
         sleep(HEARTBEAT.mul_f64(rand::random_range(0.5..1.0))).await;
         let silence = server.contact.age();
-        match server.leader() {
-            Some(leader) if leader == server.id => {
-                if may_send_heartbeats(silence.unwrap_or_default()) {
-                    server.raft.trigger().heartbeat().await.ok()?;
-                }
+        // Without a leader an election is under way, and openraft starts another if that one comes to nothing.
+        let Some(leader) = server.leader() else { continue };
+        if leader == server.id {
+            if may_send_heartbeats(silence.unwrap_or_default()) {
+                server.raft.trigger().heartbeat().await.ok()?;
             }
+        } else if silence.is_none_or(|silence| silence >= LEASE) && !server.leaving.initialized() {
             // A pre-vote, which openraft skips while the lease holds, and which disturbs nobody if it is refused.
-            Some(_) if silence.is_none_or(|silence| silence >= LEASE) && !server.leaving.initialized() => {
-                server.raft.trigger().elect(true).await.ok()?;
-            }
-            // An election is under way, and openraft starts another if it comes to nothing.
-            _ => {}
+            server.raft.trigger().elect(true).await.ok()?;
         }
     }
 }
