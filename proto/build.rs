@@ -1,12 +1,13 @@
 //! Generates the messages and services, with a compiler written in Rust so that no `protoc` is needed.
 
-const FILES: [&str; 3] = ["legation/v1/command.proto", "legation/v1/feed.proto", "legation/v1/presence.proto"];
+const FILES: [&str; 4] =
+    ["legation/v1/command.proto", "legation/v1/feed.proto", "legation/v1/prepared.proto", "legation/v1/presence.proto"];
 
 /// Messages that are keys of ordered maps.
 const ORDERED: [&str; 5] = ["Tenancy", "Query", "All", "InstancesQuery", "ResourceQuery"];
 
 /// Large or rare fields, which would otherwise set the size of every row, operation or service.
-const BOXED: [&str; 13] = [
+const BOXED: [&str; 16] = [
     "Service.proxy",
     "Check.definition",
     "Row.kind.node",
@@ -15,11 +16,14 @@ const BOXED: [&str; 13] = [
     "Row.kind.instance",
     "Row.kind.session",
     "Row.kind.resource",
+    "Row.kind.membership",
+    "Row.kind.event",
     "Op.kind.node",
     "Op.kind.service",
     "Op.kind.check",
     "Op.kind.join",
     "Op.kind.leave",
+    "Op.kind.fire",
 ];
 
 /// Messages that hold a secret, whose `Debug` is written by hand.

@@ -1,8 +1,8 @@
 //! Building changes.
 
 use crate::{
-    Change, Check, CheckOp, KvEntry, KvOp, KvVerb, Node, NodeOp, Op, Resource, ResourceOp, Service, ServiceOp, Session,
-    SessionOp, SessionVerb, Verb, op::Kind,
+    Change, Check, CheckOp, Event, KvEntry, KvOp, KvVerb, Node, NodeOp, Op, Resource, ResourceOp, Service, ServiceOp,
+    Session, SessionOp, SessionVerb, Verb, op::Kind,
 };
 
 impl Change {
@@ -63,6 +63,11 @@ impl Op {
         Kind::Leave(Box::new(node)).into()
     }
 
+    /// Fires an event.
+    pub fn fire(event: Event) -> Self {
+        Kind::Fire(Box::new(event)).into()
+    }
+
     fn is_read_only(&self) -> bool {
         use KvVerb::{CheckIndex, CheckNotExists, CheckSession, Get, GetOrEmpty, GetTree};
         match &self.kind {
@@ -73,7 +78,7 @@ impl Op {
             Some(Kind::Service(op)) => op.verb() == Verb::Get,
             Some(Kind::Check(op)) => op.verb() == Verb::Get,
             Some(Kind::Resource(op)) => op.verb() == Verb::Get,
-            Some(Kind::Session(_) | Kind::Join(_) | Kind::Leave(_)) | None => false,
+            Some(Kind::Session(_) | Kind::Join(_) | Kind::Leave(_) | Kind::Fire(_)) | None => false,
         }
     }
 }

@@ -8,6 +8,7 @@ mod change;
 pub mod intentions;
 pub mod limits;
 pub mod names;
+mod prepared;
 mod queries;
 mod redacted;
 mod refusal;

@@ -18,6 +18,12 @@ pub const META_KEY_BYTES: usize = 128;
 pub const META_VALUE_BYTES: usize = 512;
 /// The nesting of a proxy's free-form configuration, well inside what protobuf will decode.
 pub const CONFIG_DEPTH: usize = 16;
+/// An event's payload, in bytes.
+pub const EVENT_PAYLOAD_BYTES: usize = 9 * 1024;
+/// The events that are kept.
+pub const EVENTS_KEPT: usize = 256;
+/// An encoded [`PreparedQuery`](crate::PreparedQuery), in bytes.
+pub const PREPARED_QUERY_BYTES: usize = 32 * 1024;
 /// The calls, fetches and barriers that one dataplane may have unanswered.
 pub const CALLS_PER_LINK: usize = 4096;
 /// The views that one dataplane may hold.

@@ -30,6 +30,11 @@ impl Query {
         Self::new(Kind::Resource(ResourceQuery { type_name: T::TYPE_NAME.into(), name: name.into() }))
     }
 
+    /// Every resource of a type.
+    pub fn resources<T: ResourceType>() -> Self {
+        Self::new(Kind::Resources(T::TYPE_NAME.into()))
+    }
+
     /// The same question with its names folded.
     pub fn canonical(mut self) -> Self {
         self.tenancy = Tenancy::canonical(self.tenancy.as_ref());
@@ -64,6 +69,8 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::KvKeys(_)
         | Kind::Sessions(_)
         | Kind::Resources(_)
+        | Kind::Members(_)
+        | Kind::Events(_)
         | Kind::CaRoots(_) => None,
     }
 }

@@ -1,6 +1,9 @@
 //! Typed access to rows.
 
-use crate::{CaRoots, Check, Instance, KvEntry, Node, Resource, Row, Service, ServiceSummary, Session, row::Kind};
+use crate::{
+    CaRoots, Check, Event, Instance, KvEntry, Membership, Node, Resource, Row, Service, ServiceSummary, Session,
+    row::Kind,
+};
 
 /// A message that a [`Row`] can hold.
 pub trait RowType: Into<Row> {
@@ -27,4 +30,4 @@ macro_rules! row_types {
     )*};
 }
 
-row_types!(Node, Service, Check, Instance, ServiceSummary, KvEntry, Session, Resource, CaRoots);
+row_types!(Node, Service, Check, Instance, ServiceSummary, KvEntry, Session, Resource, CaRoots, Membership, Event);

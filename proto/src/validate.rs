@@ -1,6 +1,7 @@
 //! The rules that a value must meet by itself. Rules that involve other values are the store's.
 
 mod catalog;
+mod event;
 mod kv;
 
 use std::collections::BTreeMap;

@@ -55,6 +55,7 @@ fn admit(caller: &Caller, mut change: Change) -> Result<Change, Refusal> {
             op::Kind::Resource(ResourceOp { resource: Some(resource), .. }) => {
                 resource.uid = Uuid::new_v4().to_string()
             }
+            op::Kind::Fire(event) => event.id = Uuid::new_v4().to_string(),
             _ => {}
         }
     }

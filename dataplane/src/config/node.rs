@@ -77,6 +77,7 @@ impl NodeConfig {
             address,
             meta: self.meta.clone(),
             empty_meta: self.meta.is_empty(),
+            build: env!("CARGO_PKG_VERSION").into(),
             ..Node::default()
         }
     }

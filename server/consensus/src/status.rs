@@ -41,6 +41,8 @@ pub struct Server {
     pub alive: bool,
     /// The highest cluster version that it supports, or did when it was last seen.
     pub version: u32,
+    /// The release that it runs, or did then.
+    pub release: String,
 }
 
 impl Status {
@@ -52,7 +54,8 @@ impl Status {
             // Halfway through its promotion, a server cannot yet make up for the loss of another.
             let voter = membership.get_joint_config().iter().all(|voters| voters.contains(&id));
             let alive = roster.contains_key(&id);
-            Server { id, name: node.name.clone(), address: node.address, voter, alive, version: node.version }
+            let (name, release) = (node.name.clone(), node.release.clone());
+            Server { id, name, address: node.address, voter, alive, version: node.version, release }
         });
         let mut servers: Vec<_> = servers.collect();
         servers.sort_by(|a, b| a.name.cmp(&b.name));
@@ -80,6 +83,8 @@ impl Status {
             address: server.address.to_string(),
             voter: server.voter,
             leader: Some(server.id) == self.leader,
+            alive: server.alive,
+            build: server.release.clone(),
         });
         legation_proto::ServerList { servers: servers.collect(), index: self.configuration_index }
     }

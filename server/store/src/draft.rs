@@ -8,7 +8,7 @@ use std::{
 use legation_proto::{All, Check, Query, Service, query::Kind};
 
 use crate::{
-    Touch, Touched,
+    Member, Touch, Touched,
     key::{Key, Space},
     record::{Record, Stamped, Stored},
     tables::{Tables, lists},
@@ -74,7 +74,7 @@ impl Draft {
         let mut note = |query, key| _ = self.changed.entry(query).or_default().insert(key);
         let old = self.tables.replace(key, new.as_ref(), &mut note);
         for record in old.iter().chain(&new) {
-            instances_showing(&self.tables, record, &mut note);
+            rows_showing(&self.tables, record, &mut note);
         }
     }
 
@@ -93,8 +93,8 @@ impl Draft {
     }
 }
 
-/// Reports the rows of the instances that a node or a check is a part of.
-fn instances_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Query, Key)) {
+/// Reports the rows of the instances and members that a node or a check is a part of.
+fn rows_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Query, Key)) {
     match record {
         Record::Node(node) => {
             for service in tables.under::<Service>(Key::of_node(Space::Service, &node.tenancy, &node.name)) {
@@ -102,6 +102,9 @@ fn instances_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Que
             }
             for check in tables.under::<Check>(Key::of_node(Space::Check, &node.tenancy, &node.name)) {
                 note(lists::query(&node.tenancy, Kind::ChecksWithNodes(All {})), check.key());
+            }
+            if let Some(member) = tables.get::<Member>(&Key::of_node(Space::Member, &node.tenancy, &node.name)) {
+                note(lists::query(&node.tenancy, Kind::Members(All {})), member.key());
             }
         }
         Record::Check(check) => {

@@ -26,6 +26,8 @@ pub(crate) enum Space {
     ChecksOf,
     SessionsOn,
     HeldBy,
+    Event,
+    KnownAs,
 }
 
 /// A space, a folded tenancy and a list of names. The key of a shorter list is a prefix of the longer one's.

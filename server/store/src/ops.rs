@@ -1,6 +1,7 @@
 //! Running the operations of a change.
 
 mod catalog;
+mod events;
 mod kv;
 mod members;
 mod resources;
@@ -47,6 +48,7 @@ fn run_op(draft: &mut Draft, op: Op, report: &mut Report) -> Result<(), Refusal>
         Kind::Session(op) => sessions::run(draft, verb(op.verb)?, operand(op.session)?, report),
         Kind::Join(node) => draft.join(*node),
         Kind::Leave(node) => draft.leave(*node),
+        Kind::Fire(event) => events::fire(draft, *event, report),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use legation_proto::{Check, KvEntry, MemberRef, Node, Resource, Row, Service, Session, names::fold};
+use legation_proto::{Check, Event, KvEntry, MemberRef, Node, Resource, Row, Service, Session, names::fold};
 
 use crate::{
     key::{Key, Space},
@@ -76,6 +76,7 @@ records! {
     Member: |member| Key::of_node(Space::Member, &member.tenancy, &member.node),
     Renewal: |renewal| Key::new(Space::Renewal, &renewal.tenancy, &[&renewal.session]),
     LockDelay: |delay| Key::new(Space::LockDelay, &delay.tenancy, &[&delay.key]),
+    Event: |event| Key::new(Space::Event, &event.tenancy, &[&format!("{:016x}", event.sequence)]),
 }
 
 impl Record {
@@ -88,9 +89,15 @@ impl Record {
             Self::KvEntry(entry) => Some(KvEntry::clone(entry).into()),
             Self::Session(session) => Some(Session::clone(session).into()),
             Self::Resource(resource) => Some(Resource::clone(resource).into()),
+            Self::Event(event) => Some(Event::clone(event).into()),
             Self::Authority(authority) => authority.roots.clone().map(Row::from),
             Self::Member(_) | Self::Renewal(_) | Self::LockDelay(_) => None,
         }
+    }
+
+    /// Whether no answer would show that the other had replaced it. Only members are ever replaced so.
+    pub(crate) fn looks_like(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Member(one), Self::Member(other)) if one.alive == other.alive)
     }
 
     /// The same value, last modified at this index.
@@ -108,7 +115,7 @@ impl Record {
                 let roots = Arc::make_mut(authority).roots.iter_mut().flat_map(|roots| &mut roots.roots);
                 roots.for_each(|root| root.modify_index = index);
             }
-            Self::LockDelay(_) => {}
+            Self::LockDelay(_) | Self::Event(_) => {}
         }
         self
     }

@@ -114,6 +114,7 @@ impl Store {
         let index = self.index.max(backup.index + 1);
         let mut draft = Draft::new(backup.tables.restamped(index), index, self.unix_millis);
         draft.keep_liveness_of(&self.tables)?;
+        draft.keep_events_of(&self.tables);
         self.start_epoch(commit.restore, index, draft.commit(&mut Touched::default()), touched);
         Ok(())
     }

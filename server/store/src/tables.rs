@@ -68,8 +68,10 @@ impl Tables {
         for list in after.iter().filter(|list| !before.contains(list)) {
             self.lists.insert((list.key(), key.clone()));
         }
-        for (query, row) in before.into_iter().chain(after).filter_map(|list| list.into_row(key)) {
-            changed(query, row);
+        if !old.as_ref().zip(new).is_some_and(|(old, new)| old.looks_like(new)) {
+            for (query, row) in before.into_iter().chain(after).filter_map(|list| list.into_row(key)) {
+                changed(query, row);
+            }
         }
         // No list holds a KV entry, since its queries are ranges of the records themselves.
         if let Some(Record::KvEntry(entry)) = new.or(old.as_ref()) {

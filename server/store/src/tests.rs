@@ -3,6 +3,7 @@
 mod catalog;
 mod commands;
 mod contract;
+mod events;
 mod kv;
 mod members;
 mod random;
@@ -13,9 +14,9 @@ mod snapshot;
 mod touch;
 
 use legation_proto::{
-    All, CaRoot, CaRoots, Change, Check, Command, Health, Initialize, IntentionAction, IntentionSource, KvEntry,
-    KvVerb, Node, Op, Outcome, Prune, Query, RefusalCode, Resource, RestoreChunk, RestoreCommit, RowType, Service,
-    ServiceIntentions, Session, SessionVerb, Verb, command, query::Kind,
+    All, CaRoot, CaRoots, Change, Check, Command, Event, Health, Initialize, IntentionAction, IntentionSource, KvEntry,
+    KvVerb, Node, Op, Outcome, PreparedQuery, Prune, Query, RefusalCode, Resource, RestoreChunk, RestoreCommit,
+    RowType, Service, ServiceIntentions, Session, SessionVerb, Verb, command, query::Kind,
 };
 
 use crate::{Store, Touched, version_needed};
@@ -157,6 +158,20 @@ fn intentions(destination: &str, sources: &[&str]) -> Resource {
     let source = |&name: &&str| IntentionSource { name: name.into(), action, ..IntentionSource::default() };
     let data = ServiceIntentions { sources: sources.iter().map(source).collect() };
     Resource { uid: "first".into(), ..Resource::new(destination, &data) }
+}
+
+fn prepared(name: &str, alias: Option<&str>, session: &str) -> Resource {
+    let data = PreparedQuery { service: "web".into(), ..PreparedQuery::default() };
+    Resource {
+        uid: "first".into(),
+        alias: alias.map(Into::into),
+        session: session.into(),
+        ..Resource::new(name, &data)
+    }
+}
+
+fn event(name: &str) -> Event {
+    Event { id: uuid(1), name: name.into(), ..Event::default() }
 }
 
 fn set_node(node: Node) -> Op {

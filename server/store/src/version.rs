@@ -29,7 +29,8 @@ pub fn version_needed(kind: &command::Kind) -> u32 {
 fn version_of_op(op: &Op) -> u32 {
     use op::Kind::*;
     match op.kind {
-        Some(Kv(_) | Node(_) | Service(_) | Check(_) | Resource(_) | Session(_) | Join(_) | Leave(_)) | None => 1,
+        Some(Kv(_) | Node(_) | Service(_) | Check(_) | Resource(_) | Session(_) | Join(_) | Leave(_) | Fire(_))
+        | None => 1,
     }
 }
 

@@ -1,13 +1,20 @@
 //! The registry of resource types, and the writing of resources.
 
 use bytes::Bytes;
-use legation_proto::{Problems, Refusal, Resource, ResourceType, ServiceIntentions, Tenancy};
+use legation_proto::{
+    PreparedQuery, Problems, Refusal, Resource, ResourceType, ServiceIntentions, Session, Tenancy, names::fold,
+};
 
-use super::verbs::Entity;
-use crate::{draft::Draft, record::Stored};
+use super::{conflict, verbs::Entity};
+use crate::{
+    draft::Draft,
+    key::{Key, Space},
+    record::Stored,
+    tables::lists,
+};
 
 /// Every type that a resource may have.
-const REGISTRY: &[Registration] = &[Registration::of::<ServiceIntentions>()];
+const REGISTRY: &[Registration] = &[Registration::of::<ServiceIntentions>(), Registration::of::<PreparedQuery>()];
 
 struct Registration {
     type_name: &'static str,
@@ -39,6 +46,16 @@ fn unknown_type(type_name: &str) -> String {
     format!("the resource type {type_name:?} is unknown")
 }
 
+fn require_free_names(resource: &Resource, draft: &Draft) -> Result<(), Refusal> {
+    for name in [&resource.name].into_iter().chain(&resource.alias) {
+        let holders = draft.listed::<Resource>(lists::known_as(&resource.tenancy, &resource.type_name, name));
+        if let Some(holder) = holders.iter().find(|holder| holder.key() != resource.key()) {
+            return Err(conflict(format!("the name {name:?} is taken by {}", holder.describe())));
+        }
+    }
+    Ok(())
+}
+
 impl Entity for Resource {
     fn identify(&mut self, problems: &mut Problems) {
         self.tenancy = Tenancy::canonical(self.tenancy.as_ref());
@@ -60,8 +77,17 @@ impl Entity for Resource {
         let mut problems = Problems::default();
         problems.name("the resource's uid", &self.uid);
         problems.meta(&self.metadata);
+        if let Some(alias) = self.alias.as_ref().filter(|alias| !alias.is_empty()) {
+            problems.name("the resource's alias", alias);
+        }
+        self.session = fold(&self.session);
+        let session = draft.get::<Session>(&Key::new(Space::Session, &self.tenancy, &[&self.session]));
+        problems.require(self.session.is_empty() || session.is_some(), || {
+            format!("the session {:?} does not exist", self.session)
+        });
         self.data = (registration.admit)(&self, &mut problems);
         problems.into_result()?;
+        require_free_names(&self, draft)?;
         draft.put(self);
         Ok(())
     }

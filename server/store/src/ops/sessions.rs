@@ -1,8 +1,8 @@
-//! Sessions, and what becomes of their locks when they end.
+//! Sessions, and what becomes of their locks and resources when they end.
 
 use legation_proto::{
-    Check, Health, KvEntry, Problems, Refusal, Session, SessionBehavior, SessionRef, SessionVerb, Tenancy, Validate,
-    names::fold,
+    Check, Health, KvEntry, Problems, Refusal, Resource, Session, SessionBehavior, SessionRef, SessionVerb, Tenancy,
+    Validate, names::fold,
 };
 
 use super::{Report, conflict, missing_verb, not_found, verbs::Entity};
@@ -112,6 +112,9 @@ impl Draft {
                 let until_unix_millis = self.unix_millis.saturating_add(delay_millis);
                 self.insert(LockDelay { tenancy: entry.tenancy.clone(), key: entry.key.clone(), until_unix_millis });
             }
+        }
+        for resource in self.listed::<Resource>(lists::held_by(&session.tenancy, &session.id)) {
+            resource.delete(self);
         }
         self.remove(&renewal_key(&session.tenancy, &session.id));
         self.remove(&session.key());

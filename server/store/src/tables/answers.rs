@@ -1,10 +1,13 @@
 //! The rows of an answer. A row's key is the key of the record that it shows.
 
 use bytes::Bytes;
-use legation_proto::{Check, Instance, KvEntry, Node, Query, Row, Service, Tenancy, query::Kind};
+use legation_proto::{Check, Instance, KvEntry, Membership, Node, Query, Row, Service, Tenancy, query::Kind};
 
 use super::{Tables, lists};
-use crate::key::{Key, Space, under};
+use crate::{
+    Member,
+    key::{Key, Space, under},
+};
 
 impl Tables {
     pub(crate) fn rows<'a>(&'a self, query: &Query) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
@@ -47,6 +50,10 @@ impl Tables {
                 Some(Instance { node, service: None, checks: vec![Check::clone(check)] }.into())
             }
             Kind::NodeSuffix(suffix) => Some(Node { name: suffix.clone(), ..Node::default() }.into()),
+            Kind::Members(_) => {
+                let Member { tenancy, node, alive, .. } = &**self.get::<Member>(key)?;
+                Some(Membership { node: self.node_named(tenancy, node), alive: *alive }.into())
+            }
             Kind::KvKeys(_) => {
                 Some(KvEntry { value: Bytes::new(), ..KvEntry::clone(self.get::<KvEntry>(key)?) }.into())
             }

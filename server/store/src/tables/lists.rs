@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use legation_proto::{All, Check, InstancesQuery, Query, ResourceQuery, Service, Session, Tenancy, query::Kind};
+use legation_proto::{
+    All, Check, InstancesQuery, Query, Resource, ResourceQuery, Service, Session, Tenancy, names::fold, query::Kind,
+};
 
 use crate::{
     key::{Key, Space},
@@ -57,15 +59,14 @@ pub(super) fn of(record: Option<&Record>) -> Vec<List> {
         }
         Some(Record::Check(check)) => of_check(check),
         Some(Record::Session(session)) => of_session(session),
-        Some(Record::Resource(resource)) => {
-            let one = ResourceQuery { type_name: resource.type_name.clone(), name: resource.name.clone() };
-            answers(&resource.tenancy, [Kind::Resource(one), Kind::Resources(resource.type_name.clone())]).collect()
-        }
+        Some(Record::Resource(resource)) => of_resource(resource),
+        Some(Record::Member(member)) => answers(&member.tenancy, [Kind::Members(All {})]).collect(),
+        Some(Record::Event(event)) => answers(&event.tenancy, [Kind::Events(All {})]).collect(),
         Some(Record::Authority(_)) => answers(&None, [Kind::CaRoots(All {})]).collect(),
         Some(Record::KvEntry(entry)) if !entry.session.is_empty() => {
             vec![List::Internal(held_by(&entry.tenancy, &entry.session))]
         }
-        Some(Record::KvEntry(_) | Record::Member(_) | Record::Renewal(_) | Record::LockDelay(_)) | None => Vec::new(),
+        Some(Record::KvEntry(_) | Record::Renewal(_) | Record::LockDelay(_)) | None => Vec::new(),
     }
 }
 
@@ -92,6 +93,14 @@ fn of_session(session: &Session) -> Vec<List> {
     let checks = session.node_checks.iter().chain(&session.service_checks);
     let on_checks = checks.map(|check| List::Internal(sessions_on(&session.tenancy, &session.node, check)));
     answers(&session.tenancy, kinds).chain(on_checks).collect()
+}
+
+fn of_resource(resource: &Resource) -> Vec<List> {
+    let Resource { tenancy, type_name, name, alias, session, .. } = resource;
+    let one = ResourceQuery { type_name: type_name.clone(), name: name.clone() };
+    let names = [name].into_iter().chain(alias).map(|name| known_as(tenancy, type_name, name));
+    let internal = names.chain((!session.is_empty()).then(|| held_by(tenancy, session))).map(List::Internal);
+    answers(tenancy, [Kind::Resource(one), Kind::Resources(type_name.clone())]).chain(internal).collect()
 }
 
 fn answers(tenancy: &Option<Tenancy>, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = List> {
@@ -140,7 +149,12 @@ pub(crate) fn sessions_on(tenancy: &Option<Tenancy>, node: &str, check_id: &str)
     Key::on_node(Space::SessionsOn, tenancy, node, check_id)
 }
 
-/// The list of the KV entries that a session has locked.
+/// The list of the resource that has this name or alias.
+pub(crate) fn known_as(tenancy: &Option<Tenancy>, type_name: &str, name: &str) -> Key {
+    Key::new(Space::KnownAs, tenancy, &[type_name, &fold(name)])
+}
+
+/// The list of the KV entries that a session has locked, and the resources that end with it.
 pub(crate) fn held_by(tenancy: &Option<Tenancy>, session: &str) -> Key {
     Key::new(Space::HeldBy, tenancy, &[session])
 }

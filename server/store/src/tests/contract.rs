@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use legation_proto::{Instance, LIVENESS_CHECK, Row, ServiceSummary, names::fold};
+use legation_proto::{Instance, LIVENESS_CHECK, ResourceType, Row, ServiceSummary, names::fold};
 
 use super::{random::Commands, *};
 
@@ -150,6 +150,9 @@ fn assert_sessions_are_whole(replica: &Replica) {
     }
     for entry in replica.read::<KvEntry>(Kind::KvTree(String::new())) {
         assert!(entry.session.is_empty() || sessions.iter().any(|session| session.id == entry.session));
+    }
+    for resource in replica.read::<Resource>(Kind::Resources(PreparedQuery::TYPE_NAME.into())) {
+        assert!(resource.session.is_empty() || sessions.iter().any(|session| session.id == resource.session));
     }
     let timed = sessions.into_iter().filter(|session| session.ttl().is_some()).map(|session| session.id);
     assert!(timed.eq(replica.store.session_timers().map(|(session, _)| session.id)));

@@ -1,4 +1,4 @@
-use legation_proto::{LIVENESS_CHECK, MemberList};
+use legation_proto::{LIVENESS_CHECK, MemberList, Membership};
 
 use super::*;
 
@@ -115,4 +115,15 @@ fn the_catalog_cannot_overrule_a_members_liveness() {
         assert!(outcome.warnings[0].ends_with("is kept by the servers, so it was left as it is"));
         assert_eq!(liveness(&replica), Some(Health::Critical));
     }
+}
+
+#[test]
+fn the_members_are_the_nodes_with_a_dataplane_whether_alive_or_not() {
+    let mut replica = Replica::new();
+    replica.write([Op::join(node_with_id("Up", 1)), Op::join(node_with_id("down", 2)), set_node(node("external"))]);
+    let members = Vec::from_iter(replica.store.member("down").map(|member| member.to_ref()));
+    replica.run(command::Kind::FailMembers(MemberList { members }));
+    let listed = replica.read::<Membership>(Kind::Members(ALL));
+    let listed = Vec::from_iter(listed.into_iter().map(|member| (member.node.unwrap().name, member.alive)));
+    assert_eq!(listed, [("down".into(), false), ("Up".into(), true)]);
 }

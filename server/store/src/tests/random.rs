@@ -27,7 +27,10 @@ pub(super) fn queries() -> Vec<Query> {
         Kind::AllChecks(ALL),
         Kind::Sessions(ALL),
         Kind::CaRoots(ALL),
+        Kind::Members(ALL),
+        Kind::Events(ALL),
         Kind::Resources(ServiceIntentions::TYPE_NAME.into()),
+        Kind::Resources(PreparedQuery::TYPE_NAME.into()),
     ];
     let mut for_each = |names: &[&str], makers: &[fn(String) -> Kind]| {
         kinds.extend(names.iter().flat_map(|&name| makers.iter().map(move |make| make(name.into()))));
@@ -93,7 +96,7 @@ impl Commands {
     fn op(&mut self) -> Op {
         use Verb::*;
         let verb = self.pick([Set, Set, Set, Set, Set, Set, Ensure, Cas, Get, Delete, DeleteCas]);
-        match self.rng.random_range(0..40) {
+        match self.rng.random_range(0..44) {
             0..3 => Op::node(verb, self.node()),
             3..5 => Op::join(self.node()),
             5 => Op::leave(self.node()),
@@ -107,6 +110,12 @@ impl Commands {
                 use SessionVerb::*;
                 Op::session(self.pick([Create, Create, Create, Renew, Destroy]), self.session())
             }
+            28..31 => {
+                let alias = self.pick([None, Some(""), Some("Web"), Some("x")]);
+                let session = if self.rng.random() { self.pick(SESSIONS) } else { "" };
+                Op::resource(verb, prepared(self.pick(SERVICES), alias, session))
+            }
+            31 => Op::fire(event(self.pick(TAGS))),
             _ => {
                 use KvVerb::*;
                 let verb =

@@ -41,3 +41,28 @@ fn an_unknown_type_and_bad_data_are_refused_by_name() {
         assert_eq!(replica.refusal(Op::resource(Verb::Set, resource)), (RefusalCode::Invalid, message.into()));
     }
 }
+
+#[test]
+fn no_two_resources_of_a_type_share_a_name_or_an_alias() {
+    let mut replica = Replica::new();
+    let set = |name, alias| Op::resource(Verb::Set, prepared(name, alias, ""));
+    replica.write([set("one", Some("Web")), set("two", Some("")), Op::resource(Verb::Set, intentions("web", &["a"]))]);
+    let taken = r#"the name "wEB" is taken by the discovery.v1.PreparedQuery "one""#;
+    assert_eq!(replica.refusal(set("three", Some("wEB"))), (RefusalCode::Conflict, taken.into()));
+    for (name, alias) in [("three", Some("")), ("three", Some("one")), ("web", None)] {
+        assert_eq!(replica.refusal(set(name, alias)).0, RefusalCode::Conflict);
+    }
+    replica.write([set("one", Some("web")), set("one", None), set("three", Some("web")), set("four", None)]);
+}
+
+#[test]
+fn a_resource_ends_with_the_session_that_it_names_at_the_time() {
+    let mut replica = Replica::new();
+    let set = |name, session| Op::resource(Verb::Set, prepared(name, None, session));
+    assert_eq!(replica.refusal(set("tied", "s1")), (RefusalCode::Invalid, r#"the session "s1" does not exist"#.into()));
+    replica.write([set_node(node("edge")), create(session("s1", "edge"))]);
+    replica.write([set("tied", "S1"), set("untied", "s1"), set("untied", "")]);
+    replica.write([on_session(SessionVerb::Destroy, "s1")]);
+    let left = replica.read::<Resource>(Kind::Resources(PreparedQuery::TYPE_NAME.into()));
+    assert_eq!(Vec::from_iter(left.iter().map(|resource| &resource.name)), ["untied"]);
+}

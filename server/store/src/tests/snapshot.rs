@@ -10,7 +10,7 @@ fn read(mut bytes: &[u8]) -> std::io::Result<Store> {
     Store::read_snapshot(&mut bytes)
 }
 
-/// A store with every kind of frame, which is what the fixture holds.
+/// The store that the fixture holds.
 fn sample() -> Replica {
     let mut replica = Replica::new();
     let lasting = Session { ttl_nanos: 10 * SECOND_NANOS, ..session("lasting", "edge") };
@@ -30,12 +30,13 @@ fn sample() -> Replica {
 #[test]
 fn the_first_format_still_opens() {
     let (mut sample, store) = (sample(), read(FORMAT_1).unwrap());
-    // A snapshot has no index for a query that its writer did not know, and the query is answered all the same.
-    for later in [Query::new(Kind::ChecksWithNodes(ALL)), Query::at_address([127, 0, 0, 1].into())] {
-        sample.store.tables.marks.standing.remove(&crate::key::Key::query(&later));
-        assert_eq!(store.rows(&later).count(), 1);
-    }
     let mut opened = Replica { store, ..sample.clone() };
+    // A snapshot has no index for a query that its writer did not know, and the query is answered all the same.
+    for query in random::queries() {
+        assert!(opened.store.rows(&query).eq(sample.store.rows(&query)), "{query:?}");
+    }
+    let (known, marks) = (&opened.store.tables.marks.standing, &mut sample.store.tables.marks.standing);
+    *marks = marks.clone().into_iter().filter(|(key, _)| known.contains_key(key)).collect();
     assert_eq!(opened.snapshot(), sample.snapshot());
     let instance = opened.read::<Instance>(Query::health("web").kind.unwrap()).remove(0);
     assert_eq!((instance.health(), instance.node.unwrap().name), (Health::Passing, "Edge".into()));

@@ -31,7 +31,7 @@ struct Peer<'a> {
 
 impl<'a> Raft<'a> {
     pub(super) fn new(list: &'a ServerList) -> Self {
-        let peer = |Server { id, name, address, voter, leader }: &'a Server| Peer {
+        let peer = |Server { id, name, address, voter, leader, .. }: &'a Server| Peer {
             id,
             node: name,
             address,
@@ -168,13 +168,13 @@ fn members<'a, R>(
             id: &server.id,
             name: &server.name,
             address: &server.address,
-            version: &health.build,
+            version: &server.build,
             last_contact: health.last_contact_nanos.map(Nanos),
             last_term: health.last_term,
             last_index: health.last_index,
             healthy: health.healthy,
             stable_since: UnixTime(health.stable_since_unix),
-            role: role(server, if health.alive { "alive" } else { "failed" }),
+            role: role(server, if server.alive { "alive" } else { "failed" }),
         })
     })
 }
