@@ -10,7 +10,7 @@ mod signals;
 
 pub use data_dir::{DataDir, DataDirError};
 pub use format::{Format, ReadError, Stored, write_private};
-pub use logging::{LogLevel, init_logging};
+pub use logging::{LogLevel, LogMonitor, TooManyMonitors, init_logging};
 pub use readiness::{Condition, Readiness};
 pub use settings::{CommonFlags, Configured, Setting, Settings, SettingsError, ValidateFlags, Written};
 pub use signals::{ReloadSignal, StopSignals};

@@ -20,6 +20,13 @@ pub fn boot_id() -> Option<String> {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
 }
 
+/// How much of this process is in memory, in bytes, if the system says.
+pub fn resident_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
+}
+
 /// Raises the limit on open files as far as it may go, since each blocking query or TCP link holds a socket.
 pub fn raise_open_file_limit() {
     let maximum = process::getrlimit(Resource::Nofile).maximum;

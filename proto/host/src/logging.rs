@@ -1,5 +1,7 @@
 //! Logs on standard error, as text or JSON.
 
+mod monitor;
+
 use std::{
     io::{self, IsTerminal},
     str::FromStr,
@@ -10,6 +12,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{
     Layer, Registry, filter::Targets, fmt, layer::SubscriberExt, reload, util::SubscriberInitExt,
 };
+
+pub use self::monitor::{LogMonitor, TooManyMonitors};
 
 /// The targets that the level applies to. Libraries are heard only at `trace`: they report as errors the ordinary
 /// events of a network, which our own code puts in context.
@@ -60,7 +64,7 @@ pub fn init_logging(level: LogLevel, json: bool) {
     } else {
         lines.with_ansi(io::stderr().is_terminal()).boxed()
     };
-    tracing_subscriber::registry().with(targets).with(lines).init();
+    tracing_subscriber::registry().with(lines.with_filter(targets)).with(monitor::layer()).init();
 }
 
 /// Changes the level, once logging has started.
