@@ -27,6 +27,7 @@ mod write;
 use legation_host::Readiness;
 use legation_local::Local;
 use legation_uplink::Uplink;
+use tokio_util::sync::CancellationToken;
 
 pub use self::{
     listener::{Listener, Socket, SocketAccess, SocketFile},
@@ -49,4 +50,6 @@ pub struct Context {
     pub datacenter: Option<String>,
     /// What `GET /ready` reports.
     pub readiness: Readiness,
+    /// Cancelled when a client asks the dataplane to stop.
+    pub leave: CancellationToken,
 }

@@ -29,11 +29,22 @@ impl Request {
     pub(super) async fn read_in(&self, mode: Mode, query: Query, render: impl Fn(&Answer) -> Reply) -> Result<Reply> {
         let (uplink, wait) = (self.uplink().await?, Wait::new(&self.params)?);
         let (reading, reply) = match self.blocking_index()? {
-            0 if !mode.cached => rendered(uplink.read(query, mode.consistency).await?, &render),
-            0 => rendered(watch(uplink, &mode, query).await?.0, &render),
+            0 => rendered(once(uplink, &mode, query).await?, &render),
             index => self.block(&mode, query, index, wait, &render).await?,
         };
         Ok(self.with_provenance(reply, &mode, &reading))
+    }
+
+    /// The same, for a route that never blocks.
+    pub(super) async fn read_at_once(&self, query: Query, render: impl FnOnce(&Answer) -> Reply) -> Result<Reply> {
+        let mode = Mode::of(self)?;
+        let reading = once(self.uplink().await?, &mode, query).await?;
+        Ok(self.with_provenance(render(&reading.answer), &mode, &reading))
+    }
+
+    /// Rows that a reply needs beside its own, in the same mode.
+    pub(super) async fn consult(&self, query: Query) -> Result<Answer> {
+        Ok(once(self.uplink().await?, &Mode::of(self)?, query).await?.answer)
     }
 
     /// The index that the client has seen, or 0 if it wants an answer at once.
@@ -83,6 +94,10 @@ impl Request {
 pub(super) fn with_leader(reply: Reply, known: bool, age: Duration) -> Reply {
     let millis = u64::try_from(age.as_millis()).unwrap_or(u64::MAX);
     reply.header(KNOWN_LEADER, word(known, "true", "false")).header(LAST_CONTACT, millis)
+}
+
+async fn once(uplink: &Uplink, mode: &Mode, query: Query) -> Result<Reading> {
+    Ok(if mode.cached { watch(uplink, mode, query).await?.0 } else { uplink.read(query, mode.consistency).await? })
 }
 
 /// Reads a view, and makes do with what it holds if the servers fail and `stale-if-error` allows that.

@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::{gzip, json};
 
 const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 /// With these two, warnings stay well inside what any client takes in headers.
 const MAX_WARNINGS: usize = 8;
 const WARNING_BYTES: usize = 512;
@@ -52,6 +52,11 @@ impl Reply {
     /// JSON that is rendered already.
     pub(super) fn rendered(json: Bytes) -> Self {
         Self::of(JSON, Content::Whole(json))
+    }
+
+    /// A body of another type.
+    pub(super) fn whole(content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self::of(content_type, Content::Whole(body.into()))
     }
 
     /// A body that is sent as it comes. An error breaks the connection, so no client takes a part for the whole.

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Context,
     api::{
-        agent, catalog, config, connect, health, kv, operator, own_checks, own_services, session, snapshot, status, txn,
+        agent, catalog, config, connect, coordinate, health, kv, members, operator, own_checks, own_services, session,
+        snapshot, status, telemetry, txn,
     },
     error::{Error, Result},
     gzip,
@@ -44,6 +45,13 @@ static ROUTES: &[Route] = routes! {
     GET    "/v1/status/peers"                           => status::peers,
 
     GET    "/v1/agent/self"                             => agent::describe,
+    GET    "/v1/agent/version"                          => agent::version,
+    GET    "/v1/agent/members"                          => members::list,
+    PUT    "/v1/agent/join/{address}"                   => members::join,
+    PUT    "/v1/agent/leave"                            => members::leave,
+    PUT    "/v1/agent/force-leave/{node}"               => members::force_leave,
+    GET    "/v1/agent/metrics"                          => telemetry::metrics,
+    GET    "/v1/agent/monitor"                          => telemetry::monitor,
     PUT    "/v1/agent/maintenance"                      => agent::maintenance,
     GET    "/v1/agent/services"                         => own_services::list,
     GET    "/v1/agent/service/{service id}"             => own_services::get,
@@ -76,6 +84,10 @@ static ROUTES: &[Route] = routes! {
     GET    "/v1/health/service/{service}"               => health::service,
     GET    "/v1/health/connect/{service}"               => health::connect,
 
+    GET    "/v1/coordinate/datacenters"                 => coordinate::datacenters,
+    GET    "/v1/coordinate/nodes"                       => coordinate::nodes,
+    GET    "/v1/coordinate/node/{node}"                 => coordinate::node,
+
     PUT    "/v1/config"                                 => config::put,
     GET    "/v1/config/{kind}"                          => config::get,
     DELETE "/v1/config/{kind}"                          => config::delete,
@@ -107,6 +119,7 @@ static ROUTES: &[Route] = routes! {
     PUT    "/v1/operator/autopilot/configuration"       => operator::configure_autopilot,
     GET    "/v1/operator/autopilot/health"              => operator::autopilot_health,
     GET    "/v1/operator/autopilot/state"               => operator::autopilot_state,
+    GET    "/v1/operator/usage"                         => operator::usage,
 };
 
 /// Clients learn from these that ACLs are off.

@@ -29,6 +29,12 @@ impl Request {
         })
     }
 
+    /// Lets a change reach this dataplane's views, for the routes that answer from those alone.
+    pub(super) async fn catch_up(&self) {
+        // The change stands even if this fails, and reaches the views later.
+        let _ = self.context.uplink.barrier().await;
+    }
+
     /// Applies a change, and answers `true`.
     pub(super) async fn confirm(&self, ops: impl IntoIterator<Item = Op>) -> Result<Reply> {
         let change = Change::new(ops);

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, linux};
 use legation_local::Local;
 use legation_uplink::Uplink;
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::{
@@ -51,6 +52,7 @@ async fn live(config: Config) -> Result<(), RunError> {
         tokio::select! {
             () = dataplane.announce_readiness() => signals.next().await,
             () = signals.next() => {}
+            () = dataplane.leave.cancelled() => {}
         }
         info!("stopping; a second signal stops at once");
         tokio::select! {
@@ -74,6 +76,8 @@ struct Dataplane {
     local: Local,
     /// Absent when xDS is off.
     mesh: Option<Mesh>,
+    /// Stands in for a signal, when the API is asked to leave.
+    leave: CancellationToken,
 }
 
 impl Dataplane {
@@ -93,7 +97,7 @@ impl Dataplane {
         };
         info!(node = config.node.name, version = env!("CARGO_PKG_VERSION"), "serving {summary}");
 
-        let dataplane = Self { readiness, uplink, local, mesh };
+        let dataplane = Self { readiness, uplink, local, mesh, leave: CancellationToken::new() };
         let mut tasks = dataplane.spawn_core();
         if !http.is_empty() {
             let context = dataplane.http_context(leaves, config.servers.datacenter);
@@ -118,7 +122,7 @@ impl Dataplane {
 
     fn http_context(&self, leaves: Leaves, datacenter: Option<String>) -> http::Context {
         let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
-        http::Context { uplink, local, leaves, datacenter, readiness }
+        http::Context { uplink, local, leaves, datacenter, readiness, leave: self.leave.clone() }
     }
 
     async fn announce_readiness(&self) {

@@ -1,9 +1,10 @@
 //! `/v1/agent`: this node as a whole, and what the routes for its services and checks share.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env::consts};
 
 use serde::Serialize;
 
+use super::members::Member;
 use crate::http::{
     error::{Error, Result},
     params::Params,
@@ -12,14 +13,12 @@ use crate::http::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Serf's number for a member that is alive.
-const ALIVE: u8 = 1;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Description<'a> {
     config: Config<'a>,
-    member: Member<'a>,
+    member: Member,
     /// Consul's `info` command takes only text here.
     stats: BTreeMap<&'static str, BTreeMap<&'static str, String>>,
     meta: &'a BTreeMap<String, String>,
@@ -37,20 +36,13 @@ struct Config<'a> {
     version: &'static str,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Member<'a> {
-    name: &'a str,
-    addr: &'a str,
-    tags: BTreeMap<&'static str, &'a str>,
-    status: u8,
-}
-
 pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
     let datacenter = &request.datacenter().await?;
     let (node, state, link) =
         (request.context.local.node(), request.context.local.state(), request.context.uplink.status());
     let agent = [("services", state.services().count().to_string()), ("checks", state.checks().count().to_string())];
+    let build =
+        [("version", VERSION), ("os", consts::OS), ("arch", consts::ARCH)].map(|(name, text)| (name, text.into()));
     let cluster = [
         ("acl", "disabled".into()),
         ("server", "false".into()),
@@ -67,15 +59,14 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
             server: false,
             version: VERSION,
         },
-        member: Member {
-            name: &node.name,
-            addr: &node.address,
-            tags: [("role", "node"), ("dc", datacenter), ("id", &node.id), ("build", VERSION)].into(),
-            status: ALIVE,
-        },
-        stats: [("agent", agent.into()), ("consul", cluster.into())].into(),
+        member: Member::dataplane(node, true, datacenter),
+        stats: [("agent", agent.into()), ("build", build.into()), ("consul", cluster.into())].into(),
         meta: &node.meta,
     }))
+}
+
+pub(in crate::http) async fn version(_: Request) -> Result<Reply> {
+    Ok(Reply::json(&BTreeMap::from([("HumanVersion", VERSION)])))
 }
 
 pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {

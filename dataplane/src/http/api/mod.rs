@@ -4,14 +4,17 @@ pub(super) mod agent;
 pub(super) mod catalog;
 pub(super) mod config;
 pub(super) mod connect;
+pub(super) mod coordinate;
 pub(super) mod health;
 pub(super) mod kv;
+pub(super) mod members;
 pub(super) mod operator;
 pub(super) mod own_checks;
 pub(super) mod own_services;
 pub(super) mod session;
 pub(super) mod snapshot;
 pub(super) mod status;
+pub(super) mod telemetry;
 pub(super) mod txn;
 
 /// Decodes a request body as a handler would, with its faults as text.

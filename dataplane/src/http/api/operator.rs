@@ -1,6 +1,7 @@
 //! `/v1/operator`: the servers' Raft configuration, and autopilot.
 
 mod shapes;
+mod usage;
 
 use http::StatusCode;
 use legation_hcl::{Input, decode_with};
@@ -9,6 +10,7 @@ use legation_proto::{
     operator_reply::Kind as Answer, operator_request::Kind as Question,
 };
 
+pub(in crate::http) use self::usage::usage;
 use super::catalog::decode::saturating_nanos;
 use crate::http::{
     error::{Error, Result},

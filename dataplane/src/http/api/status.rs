@@ -34,7 +34,7 @@ pub(in crate::http) async fn peers(request: Request) -> Result<Reply> {
 }
 
 /// The servers as last heard. A dataplane that has never heard of any waits for one.
-async fn servers(request: &Request) -> Result<Vec<Server>> {
+pub(super) async fn servers(request: &Request) -> Result<Vec<Server>> {
     let heard = request.uplink().await?.status().servers.servers;
     Ok(if heard.is_empty() { operator::servers(request).await?.servers } else { heard })
 }

@@ -34,7 +34,7 @@ fn each_mistake_is_refused_by_name_and_changes_nothing() {
         ("PUT", "/v1/config", r#"{"Kind": "service-router", "Name": "a"}"#, 400, "service-router"),
         ("PUT", "/v1/config", l7, 400, "Permissions"),
         ("GET", "/v1/acl/tokens", "", 401, "ACL support disabled"),
-        ("GET", "/v1/coordinate/nodes", "", 501, "/v1/coordinate/nodes"),
+        ("PUT", "/v1/coordinate/update", "", 501, "/v1/coordinate/update"),
         ("GET", "/v1/catalogue", "", 404, "/v1/catalogue"),
     ] {
         assert_refused(&api.http.send(method, path, body), status, cause);

@@ -7,6 +7,7 @@ mod catalog;
 mod config;
 mod kv;
 mod limits;
+mod members;
 mod operator;
 mod sessions;
 mod txn;

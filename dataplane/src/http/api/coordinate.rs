@@ -1,0 +1,49 @@
+//! `/v1/coordinate`. Nodes do not probe each other, so none has a coordinate, as in a Consul that has them turned off.
+
+use std::{future::pending, time::Duration};
+
+use http::StatusCode;
+use serde::Serialize;
+
+use crate::http::{
+    error::Result,
+    json::Empty,
+    read::{INDEX, Wait, with_leader},
+    reply::Reply,
+    request::Request,
+};
+
+/// The index of an answer that never changes.
+const CONSTANT: u64 = 1;
+const NONE: [Empty; 0] = [];
+
+pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Area {
+        datacenter: String,
+        #[serde(rename = "AreaID")]
+        area_id: &'static str,
+        coordinates: [Empty; 0],
+    }
+
+    Ok(Reply::json(&[Area { datacenter: request.datacenter().await?, area_id: "wan", coordinates: NONE }]))
+}
+
+pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
+    unchanging(&request, Reply::json(&NONE)).await
+}
+
+pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
+    let reply = Reply::text(format!("the node {:?} has no coordinate: none are measured", request.name));
+    unchanging(&request, reply.status(StatusCode::NOT_FOUND)).await
+}
+
+/// Holds a blocking query for its whole wait, or its client would spin.
+async fn unchanging(request: &Request, reply: Reply) -> Result<Reply> {
+    let (uplink, wait) = (request.uplink().await?, Wait::new(&request.params)?);
+    if request.blocking_index()? >= CONSTANT {
+        wait.until(&request.stop, pending::<()>()).await;
+    }
+    Ok(with_leader(reply.header(INDEX, CONSTANT), uplink.status().known_leader(), Duration::ZERO))
+}

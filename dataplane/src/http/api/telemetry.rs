@@ -1,0 +1,154 @@
+//! `/v1/agent`: this dataplane's metrics and its log.
+
+use std::fmt::Write;
+
+use futures_util::{StreamExt, stream};
+use legation_host::{LogLevel, LogMonitor, linux};
+use legation_proto::Health;
+use serde::Serialize;
+use time::OffsetDateTime;
+
+use crate::http::{
+    Context,
+    error::{Error, Result},
+    json::Empty,
+    reply::{Reply, TEXT},
+    request::Request,
+};
+
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+/// What a Prometheus server lists among the types that it accepts.
+const SCRAPER_ACCEPTS: [&str; 2] = ["application/openmetrics-text", "version=0.0.4"];
+
+/// Something that is measured when it is asked for.
+struct Gauge {
+    /// With dots, as Consul's JSON has them.
+    name: &'static str,
+    help: &'static str,
+    measure: fn(&Context) -> Option<u64>,
+}
+
+const GAUGES: [Gauge; 9] = [
+    Gauge {
+        name: "legation.agent.services",
+        help: "Services registered on this node.",
+        measure: |context| count(context.local.state().services()),
+    },
+    Gauge {
+        name: "legation.agent.checks.passing",
+        help: "Checks on this node that pass.",
+        measure: |context| checks(context, Health::Passing),
+    },
+    Gauge {
+        name: "legation.agent.checks.warning",
+        help: "Checks on this node that warn.",
+        measure: |context| checks(context, Health::Warning),
+    },
+    Gauge {
+        name: "legation.agent.checks.critical",
+        help: "Checks on this node that are critical.",
+        measure: |context| checks(context, Health::Critical),
+    },
+    Gauge {
+        name: "legation.link.connected",
+        help: "Whether a server holds this dataplane's feed.",
+        measure: |context| Some(context.uplink.status().server.is_some().into()),
+    },
+    Gauge {
+        name: "legation.link.known_leader",
+        help: "Whether this dataplane is in touch with a leader.",
+        measure: |context| Some(context.uplink.status().known_leader().into()),
+    },
+    Gauge {
+        name: "legation.link.known_servers",
+        help: "Servers in the cluster, as last heard.",
+        measure: |context| count(context.uplink.status().servers.servers.iter()),
+    },
+    Gauge {
+        name: "legation.runtime.resident_bytes",
+        help: "The size of this process in memory.",
+        measure: |_| linux::resident_bytes(),
+    },
+    Gauge {
+        name: "legation.runtime.tasks",
+        help: "Tasks that have not ended.",
+        measure: |_| tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().ok(),
+    },
+];
+
+fn checks(context: &Context, status: Health) -> Option<u64> {
+    count(context.local.state().checks().filter(|check| check.status() == status))
+}
+
+fn count(items: impl Iterator) -> Option<u64> {
+    items.count().try_into().ok()
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Summary {
+    timestamp: String,
+    gauges: Vec<Measured>,
+    points: [Empty; 0],
+    counters: [Empty; 0],
+    samples: [Empty; 0],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Measured {
+    name: &'static str,
+    #[serde(skip)]
+    help: &'static str,
+    value: u64,
+    labels: Empty,
+}
+
+pub(in crate::http) async fn metrics(request: Request) -> Result<Reply> {
+    let is_scraper = SCRAPER_ACCEPTS.iter().any(|kind| request.accept.contains(kind));
+    let measured = |&Gauge { name, help, measure }: &Gauge| {
+        Some(Measured { name, help, value: measure(&request.context)?, labels: Empty {} })
+    };
+    let gauges: Vec<_> = GAUGES.iter().filter_map(measured).collect();
+    match request.params.text("format").or(is_scraper.then_some("prometheus")) {
+        Some("prometheus") => Ok(Reply::whole(PROMETHEUS_TEXT, exposition(&gauges))),
+        Some("json") | None => {
+            let timestamp = as_go_prints(OffsetDateTime::now_utc());
+            Ok(Reply::json(&Summary { timestamp, gauges, points: [], counters: [], samples: [] }))
+        }
+        Some(other) => Err(Error::invalid(format!("?format must be prometheus or json, not {other:?}"))),
+    }
+}
+
+fn exposition(gauges: &[Measured]) -> String {
+    gauges.iter().fold(String::new(), |mut text, Measured { name, help, value, .. }| {
+        let name = name.replace('.', "_");
+        let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}");
+        text
+    })
+}
+
+fn as_go_prints(utc: OffsetDateTime) -> String {
+    let (hour, minute, second) = utc.to_hms();
+    format!("{} {hour:02}:{minute:02}:{second:02} +0000 UTC", utc.date())
+}
+
+/// Streams the log until the client hangs up or the dataplane stops.
+pub(in crate::http) async fn monitor(request: Request) -> Result<Reply> {
+    let level = request.params.text("loglevel").map_or(Ok(LogLevel::default()), str::parse).map_err(Error::Invalid)?;
+    let monitor = LogMonitor::open(level, request.params.boolean("logjson")?.unwrap_or_default());
+    let monitor = monitor.map_err(|full| Error::Busy(full.to_string()))?;
+    let lines = stream::unfold(monitor, |mut monitor| async { Some((Ok(monitor.next_line().await.into()), monitor)) });
+    Ok(Reply::streamed(TEXT, lines.take_until(request.stop.cancelled_owned())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timestamp_is_in_gos_default_form() {
+        let time = OffsetDateTime::from_unix_timestamp(981_173_106).unwrap();
+        assert_eq!(as_go_prints(time), "2001-02-03 04:05:06 +0000 UTC");
+    }
+}
