@@ -6,7 +6,8 @@ use std::{
 };
 
 use legation_host::{Settings, linux};
-use legation_proto::{Node, Problems};
+use legation_local::decode::locality;
+use legation_proto::{Locality, Node, Problems};
 use uuid::Uuid;
 
 use super::{Mode, listeners::parse_ip};
@@ -16,6 +17,7 @@ pub(crate) struct NodeConfig {
     pub(crate) name: String,
     pub(crate) address: IpAddr,
     pub(crate) meta: BTreeMap<String, String>,
+    pub(crate) locality: Option<Locality>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -36,7 +38,8 @@ impl NodeFlags {
     pub(super) fn read(&self, settings: &mut Settings, mode: Mode) -> Option<NodeConfig> {
         let name = settings.one("node", &self.node, "node_name").parse_with(parse_name);
         let (address, meta) = (self.read_address(settings, mode), self.read_meta(settings));
-        Some(NodeConfig { name: name.unwrap_or_else(linux::hostname), address: address?, meta })
+        let locality = settings.files().nonzero("locality").and_then(|input| locality(&input));
+        Some(NodeConfig { name: name.unwrap_or_else(linux::hostname), address: address?, meta, locality })
     }
 
     fn read_address(&self, settings: &mut Settings, mode: Mode) -> Option<IpAddr> {
@@ -76,6 +79,7 @@ impl NodeConfig {
             tagged_addresses: tags.map(|tag| (tag.to_owned(), address.clone())).collect(),
             address,
             meta: self.meta.clone(),
+            locality: self.locality.clone(),
             empty_meta: self.meta.is_empty(),
             build: env!("CARGO_PKG_VERSION").into(),
             ..Node::default()

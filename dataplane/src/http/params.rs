@@ -1,6 +1,12 @@
 //! A request's query parameters.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use legation_hcl::parse_duration;
 use legation_proto::names;
@@ -8,20 +14,59 @@ use legation_proto::names;
 use super::error::{Error, Result};
 
 /// Parameters that would change an answer and are not supported, each with the value that changes nothing.
-const UNSUPPORTED: [(&str, &str); 5] =
-    [("filter", ""), ("ns", names::DEFAULT), ("partition", names::DEFAULT), ("peer", ""), ("sameness-group", "")];
+const UNSUPPORTED: [(&str, &str); 4] =
+    [("ns", names::DEFAULT), ("partition", names::DEFAULT), ("peer", ""), ("sameness-group", "")];
+/// Consul's clients send these to routes that have no use for them, so ignoring one is not worth a warning.
+const HABITUAL: [&str; 19] = [
+    "cached",
+    "connect",
+    "consistent",
+    "dc",
+    "hash",
+    "index",
+    "local-only",
+    "max_stale",
+    "merge-central-config",
+    "near",
+    "pretty",
+    "recurse",
+    "relay-factor",
+    "segment",
+    "separator",
+    "stale",
+    "tag",
+    "token",
+    "wait",
+];
 
 /// The decoded pairs of a query string. Of a repeated parameter that takes one value, the first counts.
+///
+/// It notes which are looked at, so that no route need list what it takes. Clones share the notes.
+#[derive(Clone, Debug)]
+pub(super) struct Params(Arc<[Param]>);
+
 #[derive(Debug)]
-pub(super) struct Params(Vec<(String, String)>);
+struct Param {
+    name: String,
+    value: String,
+    was_read: AtomicBool,
+}
 
 impl Params {
     pub(super) fn parse(query: &str) -> Result<Self> {
-        let params = Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
+        let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
+        let params = Self(pairs.map(|(name, value)| Param { name, value, was_read: false.into() }).collect());
         for (name, harmless) in UNSUPPORTED {
             params.all(name).try_for_each(|value| refuse_unless(harmless, &format!("?{name}"), value))?;
         }
         Ok(params)
+    }
+
+    /// A warning that names the parameters that nothing has read. Their values may be secret.
+    pub(super) fn ignored(&self) -> Option<String> {
+        let unread = self.0.iter().filter(|param| !param.was_read.load(Relaxed) && !HABITUAL.contains(&&*param.name));
+        let names: Vec<_> = unread.map(|param| format!("?{}", param.name)).collect();
+        (!names.is_empty()).then(|| format!("ignored, as this route has no use for it: {}", names.join(", ")))
     }
 
     /// Whether a flag is present, whatever its value: `?recurse=false` recurses in Consul too.
@@ -30,11 +75,11 @@ impl Params {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0.iter().find(|param| param.name == name).map(Param::read)
     }
 
     pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0.iter().filter(move |param| param.name == name).map(Param::read)
     }
 
     /// The value, unless it is empty, which is how clients send what they leave unset.
@@ -70,6 +115,13 @@ impl Params {
             (Some(one), Some(other)) => Err(Error::invalid(format!("?{one} and ?{other} cannot be used together"))),
             _ => Ok(()),
         }
+    }
+}
+
+impl Param {
+    fn read(&self) -> &str {
+        self.was_read.store(true, Relaxed);
+        &self.value
     }
 }
 
@@ -118,6 +170,14 @@ mod tests {
     }
 
     #[test]
+    fn what_was_never_read_is_named_unless_clients_always_send_it() {
+        let given = params("pasing=secret&raw&cas=1&cas=2&stale&wait=1s&ns=default");
+        assert!(given.clone().has("raw") && given.has("cas"));
+        assert_eq!(given.ignored().unwrap(), "ignored, as this route has no use for it: ?pasing, ?cas");
+        assert_eq!(params("index=1&token=t&dc=dc1").ignored(), None);
+    }
+
+    #[test]
     fn a_bad_value_is_named() {
         let params = params("cas=&wait=5&passing=maybe");
         assert_eq!(params.number("cas").unwrap_err().to_string(), r#"?cas must be a whole number below 2^64, not """#);
@@ -133,8 +193,8 @@ mod tests {
 
     #[test]
     fn an_unsupported_parameter_is_refused_only_if_it_would_matter() {
-        assert!(Params::parse("filter=&ns=Default&partition=default&peer=&unheard-of=1").is_ok());
-        for (query, name) in [("filter=&filter=a==1", "?filter"), ("ns=team", "?ns"), ("peer=default", "?peer")] {
+        assert!(Params::parse("ns=Default&partition=default&peer=&unheard-of=1").is_ok());
+        for (query, name) in [("ns=&ns=team", "?ns"), ("peer=default", "?peer")] {
             assert!(Params::parse(query).unwrap_err().to_string().starts_with(&format!("{name} is not supported")));
         }
     }

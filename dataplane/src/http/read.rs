@@ -2,6 +2,7 @@
 
 mod blocking;
 mod mode;
+mod stream;
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use legation_proto::{Query, RefusalCode};
 use legation_uplink::{Answer, Consistency, Reading, Uplink, Watch};
 
 use self::blocking::Seen;
-pub(super) use self::{blocking::Wait, mode::Mode};
+pub(super) use self::{blocking::Wait, mode::Mode, stream::Streamed};
 use super::{error::Result, reply::Reply, request::Request};
 
 pub(super) const INDEX: HeaderName = HeaderName::from_static("x-consul-index");

@@ -27,6 +27,7 @@ pub(super) struct Request {
     pub(super) stop: CancellationToken,
     pub(super) accept: String,
     pub(super) cache_control: String,
+    pub(super) last_event_id: String,
 }
 
 impl Request {
@@ -43,9 +44,9 @@ impl Request {
         for header in TENANCY_HEADERS {
             values(header).try_for_each(|value| refuse_unless(names::DEFAULT, header, &value))?;
         }
-        let [accept, cache_control] =
-            ["accept", "cache-control"].map(|name| values(name).collect::<Vec<_>>().join(","));
-        Ok(Self { context, name, params, body: Body::new(body), stop, accept, cache_control })
+        let [accept, cache_control, last_event_id] =
+            ["accept", "cache-control", "last-event-id"].map(|name| values(name).collect::<Vec<_>>().join(","));
+        Ok(Self { context, name, params, body: Body::new(body), stop, accept, cache_control, last_event_id })
     }
 
     /// The way to the servers, unless `?dc` asks for others.

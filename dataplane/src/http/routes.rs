@@ -12,10 +12,11 @@ use super::{
     Context,
     api::{
         agent, catalog, config, connect, coordinate, health, kv, members, operator, own_checks, own_services, session,
-        snapshot, status, telemetry, txn,
+        snapshot, status, telemetry, txn, watch,
     },
     error::{Error, Result},
     gzip,
+    params::Params,
     reply::Reply,
     request::Request,
 };
@@ -102,6 +103,9 @@ static ROUTES: &[Route] = routes! {
     DELETE "/v1/kv/{key?}"                              => kv::delete,
     PUT    "/v1/txn"                                    => txn::apply,
 
+    GET    "/v1/watch/kv/{prefix?}"                     => watch::kv,
+    GET    "/v1/watch/health/service/{service}"         => watch::health,
+
     PUT    "/v1/session/create"                         => session::create,
     PUT    "/v1/session/renew/{session id}"             => session::renew,
     PUT    "/v1/session/destroy/{session id}"           => session::destroy,
@@ -151,20 +155,20 @@ pub(super) fn answer(
     let takes_gzip = gzip::is_accepted(request.headers());
     let dispatched = dispatch(request, context, stop);
     async move {
-        let (handling, pretty) = dispatched?;
-        let reply = handling.await?;
-        let reply = if pretty { reply.pretty() } else { reply };
+        let (handling, params) = dispatched?;
+        let reply = handling.await?.warnings(params.ignored());
+        let reply = if params.has("pretty") { reply.pretty() } else { reply };
         Ok::<_, Error>(if takes_gzip { reply.gzipped().await } else { reply })
     }
     .unwrap_or_else(Reply::from)
 }
 
-/// The handler's work, and whether to indent its reply.
+/// The handler's work, and the parameters that it will read.
 fn dispatch(
     request: http::Request<Incoming>,
     context: Arc<Context>,
     stop: CancellationToken,
-) -> Result<(Handling, bool)> {
+) -> Result<(Handling, Params)> {
     let uri = request.uri();
     if uri.path_and_query().is_some_and(|url| url.as_str().len() > URL_BYTES) {
         return Err(Error::UrlTooLong(URL_BYTES));
@@ -174,8 +178,8 @@ fn dispatch(
     }
     let (route, name) = find(request.method(), uri.path())?;
     let request = Request::new(request, name, context, stop)?;
-    let pretty = request.params.has("pretty");
-    Ok(((route.handler)(request), pretty))
+    let params = request.params.clone();
+    Ok(((route.handler)(request), params))
 }
 
 /// The route for a request, and the name in its path, decoded.

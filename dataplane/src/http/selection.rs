@@ -1,64 +1,69 @@
 //! The parameters that pick and order the rows of a list: `?tag`, `?node-meta` and `?near`.
 
-use legation_proto::{Check, Instance, Node, RowType, names};
+use legation_proto::{Instance, Node, RowType, names};
 use legation_uplink::{Answer, Entry};
 
-use super::{params::Params, request::Request};
+use super::{
+    near::{Near, OnNode},
+    params::Params,
+    request::Request,
+};
 
-/// Stands for this dataplane's node in `?near`.
-const NEAR_AGENT: &str = "_agent";
-
-/// Which nodes and instances a client wants.
+/// Which nodes and instances a client wants, and in what order.
 #[derive(Default)]
-pub(super) struct Selection<'a> {
-    tags: Vec<&'a str>,
-    node_meta: Vec<(&'a str, &'a str)>,
-    near: Option<&'a str>,
+pub(super) struct Selection {
+    tags: Vec<String>,
+    node_meta: Vec<(String, String)>,
+    near: Option<Near>,
 }
 
-impl<'a> Selection<'a> {
-    pub(super) fn of(request: &'a Request) -> Self {
-        Self::new(&request.params, &request.context.local.node().name)
+impl Selection {
+    /// By `?tag` and `?node-meta`.
+    pub(super) fn of(params: &Params) -> Self {
+        let tags = params.all("tag").filter(|tag| !tag.is_empty()).map(str::to_owned).collect();
+        Self { tags, ..Self::by_node(params) }
     }
 
     /// For the routes that take no `?tag`.
-    pub(super) fn by_node(request: &'a Request) -> Self {
-        Self { tags: Vec::new(), ..Self::of(request) }
+    pub(super) fn by_node(params: &Params) -> Self {
+        let pairs = params.all("node-meta").filter(|pair| !pair.is_empty());
+        let pairs = pairs.map(|pair| pair.split_once(':').unwrap_or((pair, "")));
+        Self { node_meta: pairs.map(|(key, value)| (key.into(), value.into())).collect(), ..Self::default() }
     }
 
-    fn new(params: &'a Params, own_node: &'a str) -> Self {
-        let given = |name| params.all(name).filter(|value| !value.is_empty());
-        Self {
-            tags: given("tag").collect(),
-            node_meta: given("node-meta").map(|pair| pair.split_once(':').unwrap_or((pair, ""))).collect(),
-            near: params.text("near").map(|node| if node == NEAR_AGENT { own_node } else { node }),
+    /// Adds the order that `?near` asks for.
+    pub(super) async fn ordered(mut self, request: &Request) -> Self {
+        if let Some(node) = request.params.text("near") {
+            self.near = Some(Near::node(node, request).await);
         }
+        self
     }
 
     /// Whether rows must be told apart by more than their node's name.
     pub(super) fn needs_nodes(&self) -> bool {
-        !self.node_meta.is_empty()
+        !self.node_meta.is_empty() || self.near.as_ref().is_some_and(Near::has_locality)
     }
 
     pub(super) fn admits_node(&self, node: &Node) -> bool {
-        self.node_meta.iter().all(|&(key, value)| node.meta.get(key).is_some_and(|found| found == value))
+        self.node_meta.iter().all(|(key, value)| node.meta.get(key).is_some_and(|found| found == value))
     }
 
     pub(super) fn admits_instance(&self, instance: &Instance) -> bool {
-        let has_tag =
-            |wanted| instance.service.iter().flat_map(|service| &service.tags).any(|tag| names::same(tag, wanted));
-        instance.node.as_ref().is_some_and(|node| self.admits_node(node)) && self.tags.iter().copied().all(has_tag)
+        let has_tag = |wanted: &String| {
+            instance.service.iter().flat_map(|service| &service.tags).any(|tag| names::same(tag, wanted))
+        };
+        instance.node.as_ref().is_some_and(|node| self.admits_node(node)) && self.tags.iter().all(has_tag)
     }
 
-    /// The rows that `admits` lets through, with those on the node of `?near` first.
+    /// The rows that `admits` lets through, nearest first.
     pub(super) fn pick<'r, T: OnNode + 'r>(
         &self,
         answer: &'r Answer,
         admits: impl Fn(&T) -> bool,
     ) -> Vec<(&'r Entry, &'r T)> {
         let mut rows: Vec<_> = typed(answer).filter(|(_, row)| admits(row)).collect();
-        if let Some(near) = self.near {
-            rows.sort_by_key(|(_, row)| !names::same(row.node_name(), near));
+        if let Some(near) = &self.near {
+            rows.sort_by_cached_key(|(_, row)| near.distance_to(*row));
         }
         rows
     }
@@ -67,29 +72,6 @@ impl<'a> Selection<'a> {
 /// The rows of one type, each with the entry that keeps its JSON.
 pub(super) fn typed<'r, T: RowType + 'r>(answer: &'r Answer) -> impl Iterator<Item = (&'r Entry, &'r T)> {
     answer.entries().filter_map(|entry| Some((entry.as_ref(), entry.get()?)))
-}
-
-/// A row that belongs to one node.
-pub(super) trait OnNode: RowType {
-    fn node_name(&self) -> &str;
-}
-
-impl OnNode for Node {
-    fn node_name(&self) -> &str {
-        &self.name
-    }
-}
-
-impl OnNode for Instance {
-    fn node_name(&self) -> &str {
-        self.node.as_ref().map_or("", |node| &node.name)
-    }
-}
-
-impl OnNode for Check {
-    fn node_name(&self) -> &str {
-        &self.node
-    }
 }
 
 #[cfg(test)]
@@ -105,7 +87,7 @@ mod tests {
             service: Some(Service { tags: vec!["Primary".into(), "v1".into()], ..Service::default() }),
             checks: Vec::new(),
         };
-        Selection::new(&Params::parse(query).unwrap(), "own").admits_instance(&instance)
+        Selection::of(&Params::parse(query).unwrap()).admits_instance(&instance)
     }
 
     #[test]
@@ -117,10 +99,5 @@ mod tests {
     fn a_node_needs_every_pair_exactly() {
         let queries = ["node-meta=rack:a:1&node-meta=spare", "node-meta=rack:A:1", "node-meta=rack", "node-meta=other"];
         assert_eq!(queries.map(admits), [true, false, false, false]);
-    }
-
-    #[test]
-    fn near_the_agent_is_near_its_node() {
-        assert_eq!(Selection::new(&Params::parse("near=_agent").unwrap(), "own").near, Some("own"));
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use imbl::OrdMap;
+use imbl::{OrdMap, ordmap::DiffItem};
 use legation_proto::{Position, Row, RowChange, RowType};
 use prost::{DecodeError, Message};
 
@@ -45,6 +45,18 @@ impl Answer {
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
+    }
+
+    /// Each row that differs from an earlier answer's, as it was and as it is. What the two share is not visited.
+    pub fn changes_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (Option<&'a Entry>, Option<&'a Entry>)> {
+        earlier.rows.diff(&self.rows).map(|change| match change {
+            DiffItem::Add(_, new) => (None, Some(&**new)),
+            DiffItem::Update { old: (_, old), new: (_, new) } => (Some(&**old), Some(&**new)),
+            DiffItem::Remove(_, old) => (Some(&**old), None),
+        })
     }
 
     /// Sets or removes a row. One that `earlier` also has is shared with it, so its JSON outlives a snapshot.

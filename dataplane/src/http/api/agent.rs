@@ -77,7 +77,7 @@ pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
 /// The reason to begin maintenance, or `None` to end it.
 pub(super) fn maintenance_reason(params: &Params) -> Result<Option<String>> {
     let enable = params.boolean("enable")?.ok_or_else(|| Error::invalid("?enable is missing: give true or false"))?;
-    Ok(enable.then(|| params.get("reason").unwrap_or_default().to_owned()))
+    Ok(enable.then_some(params.get("reason").unwrap_or_default().to_owned()))
 }
 
 /// Removing what is gone succeeds, so that a script can run twice. A warning shows up a mistyped id.

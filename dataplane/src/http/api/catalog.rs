@@ -9,7 +9,15 @@ use legation_uplink::Answer;
 use serde::Serialize;
 
 use self::decode::{Deregistration, Registration};
-use crate::http::{error::Result, json, read::Mode, reply::Reply, request::Request, selection::Selection};
+use crate::http::{
+    error::Result,
+    filter::Filter,
+    json::{self, specimen},
+    read::Mode,
+    reply::Reply,
+    request::Request,
+    selection::Selection,
+};
 
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
     let registration: Registration = request.body.decode().await?;
@@ -28,41 +36,47 @@ pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
-    let (datacenter, selection) = (request.datacenter().await?, Selection::of(&request));
+    let filter = request.filter(|| json::Node::new(&specimen::NODE, ""))?;
+    let (datacenter, selection) =
+        (request.datacenter().await?, Selection::by_node(&request.params).ordered(&request).await);
     let render = |answer: &Answer| {
-        json::list(selection.pick(answer, |node| selection.admits_node(node)), |node| {
-            json::Node::new(node, &datacenter)
-        })
+        let admits = |node: &Node| selection.admits_node(node) && filter.admits(|| json::Node::new(node, &datacenter));
+        json::list(selection.pick(answer, admits), |node| json::Node::new(node, &datacenter))
     };
     request.read(Query::new(Kind::Nodes(All {})), render).await
 }
 
 /// A node with its services by id, or null.
 pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
+    let filter = request.filter(|| json::Service::stored(&specimen::SERVICE))?;
     let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
     let render = |answer: &Answer| {
         let services = answer.rows().map(|service: &Service| (&service.id, json::Service::stored(service)));
-        Reply::json(&NodeWith::new(answer, &datacenter, services.collect::<BTreeMap<_, _>>()))
+        Reply::json(&NodeWith::new(answer, &datacenter, filter.keep_values(services)))
     };
     request.read(query, render).await
 }
 
 /// A node with a list of its services, or null.
 pub(in crate::http) async fn node_services(request: Request) -> Result<Reply> {
+    let filter = request.filter(|| json::Service::stored(&specimen::SERVICE))?;
     let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
     let render = |answer: &Answer| {
-        Reply::json(&NodeWith::new(answer, &datacenter, answer.rows().map(json::Service::stored).collect::<Vec<_>>()))
+        let services: Vec<_> = filter.keep(answer.rows().map(json::Service::stored)).collect();
+        Reply::json(&NodeWith::new(answer, &datacenter, services))
     };
     request.read(query, render).await
 }
 
 /// Each service's name, with all the tags of its instances.
 pub(in crate::http) async fn services(request: Request) -> Result<Reply> {
-    let selection = Selection::by_node(&request);
-    if selection.needs_nodes() {
-        let render = |answer: &Answer| {
-            Reply::json(&summarise(answer.rows().filter(|instance| selection.admits_instance(instance))))
+    let (selection, filter) = (Selection::by_node(&request.params), instance_filter(&request)?);
+    if selection.needs_nodes() || filter.is_given() {
+        let datacenter = request.datacenter().await?;
+        let admits = |instance: &&Instance| {
+            selection.admits_instance(instance) && filter.admits(|| json::CatalogInstance::new(instance, &datacenter))
         };
+        let render = |answer: &Answer| Reply::json(&summarise(answer.rows().filter(admits)));
         return request.read(Query::new(Kind::AllInstances(All {})), render).await;
     }
     let render = |answer: &Answer| {
@@ -81,13 +95,20 @@ pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
 }
 
 async fn instances(request: &Request, mesh: bool) -> Result<Reply> {
-    let (datacenter, selection) = (request.datacenter().await?, Selection::of(request));
+    let filter = instance_filter(request)?;
+    let (datacenter, selection) = (request.datacenter().await?, Selection::of(&request.params).ordered(request).await);
+    let admits = |instance: &Instance| {
+        selection.admits_instance(instance) && filter.admits(|| json::CatalogInstance::new(instance, &datacenter))
+    };
     let render = |answer: &Answer| {
-        let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
-        json::list(instances, |instance| json::CatalogInstance::new(instance, &datacenter))
+        json::list(selection.pick(answer, admits), |instance| json::CatalogInstance::new(instance, &datacenter))
     };
     let query = InstancesQuery { service: request.name.clone(), mesh, with_checks: false };
     request.read(Query::new(Kind::Instances(query)), render).await
+}
+
+fn instance_filter(request: &Request) -> Result<Filter> {
+    request.filter(|| json::CatalogInstance::new(&specimen::INSTANCE, ""))
 }
 
 /// The query for the node that the path names, by its name or its id.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::http::{
     error::{Error, Result},
-    json::{self, Empty, Indexes},
+    json::{self, Empty, Indexes, specimen},
     reply::Reply,
     request::Request,
     selection::typed,
@@ -33,6 +33,9 @@ trait ConfigEntry: ResourceType {
 
     /// Shows those keys, for the entry of this name.
     fn shown<'a>(&'a self, name: &'a str) -> impl Serialize + 'a;
+
+    /// An entry of which nothing is left out when it is shown, for `?filter`.
+    fn specimen() -> Self;
 }
 
 struct Kind {
@@ -40,12 +43,17 @@ struct Kind {
     type_name: &'static str,
     decode: fn(&mut Fields) -> Bytes,
     render: fn(&Resource) -> Bytes,
+    specimen: fn() -> Bytes,
 }
 
 impl Kind {
     const fn of<T: ConfigEntry>() -> Self {
         let decode = |fields: &mut Fields| T::from_fields(fields).encode_to_vec().into();
-        Self { name: T::KIND, type_name: T::TYPE_NAME, decode, render: render::<T> }
+        let specimen = || {
+            let (data, metadata) = (T::specimen().encode_to_vec().into(), specimen::map(specimen::text()));
+            render::<T>(&Resource { type_name: T::TYPE_NAME.into(), data, metadata, ..Resource::default() })
+        };
+        Self { name: T::KIND, type_name: T::TYPE_NAME, decode, render: render::<T>, specimen }
     }
 
     fn named(name: &str) -> Result<&'static Self> {
@@ -74,7 +82,10 @@ pub(in crate::http) async fn get(request: Request) -> Result<Reply> {
     let (kind, name) = kind_and_name(&request)?;
     let type_name = kind.type_name.to_owned();
     if name.is_empty() {
-        let render = |answer: &Answer| json::join(typed(answer).map(|row| kind.json(row)));
+        let filter = request.filter(|| untyped(&(kind.specimen)()))?;
+        let render = |answer: &Answer| {
+            json::join(typed(answer).map(|row| kind.json(row)).filter(|shown| filter.admits(|| untyped(shown))))
+        };
         return request.read(Query::new(query::Kind::Resources(type_name)), render).await;
     }
     let render = |answer: &Answer| match typed(answer).next() {
@@ -95,6 +106,11 @@ pub(in crate::http) async fn delete(request: Request) -> Result<Reply> {
     }
     let outcome = request.commit(Change::new([Op::resource(Verb::Delete, resource)])).await?;
     Ok(Reply::json(&Empty {}).warnings(outcome.warnings))
+}
+
+/// Each kind is shown by a type of its own, so a filter sees an entry through its JSON.
+fn untyped(shown: &[u8]) -> serde_json::Value {
+    serde_json::from_slice(shown).unwrap_or_default()
 }
 
 fn kind_and_name(request: &Request) -> Result<(&'static Kind, &str)> {

@@ -3,65 +3,106 @@
 use legation_proto::{All, Check, Health, Instance, Query, query::Kind};
 use legation_uplink::Answer;
 
-use crate::http::{error::Result, json, reply::Reply, request::Request, selection::Selection};
+use crate::http::{
+    error::Result,
+    filter::Filter,
+    json::{self, specimen},
+    reply::Reply,
+    request::Request,
+    selection::Selection,
+};
 
 pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
-    let selection = Selection::default();
-    request
-        .read(Query::new(Kind::NodeChecks(request.name.clone())), |answer| checks_in(answer, &selection, |_| true))
-        .await
+    read_checks(&request, Query::new(Kind::NodeChecks(request.name.clone())), &Selection::default(), |_| true).await
 }
 
 /// The checks of a service's instances, without those of their nodes.
 pub(in crate::http) async fn checks(request: Request) -> Result<Reply> {
-    let selection = Selection::by_node(&request);
+    let selection = Selection::by_node(&request.params).ordered(&request).await;
     let query = match &request.name {
         service if selection.needs_nodes() => Query::health(service),
         service => Query::new(Kind::ServiceChecks(service.clone())),
     };
-    request.read(query, |answer| checks_in(answer, &selection, |check| !check.service_id.is_empty())).await
+    read_checks(&request, query, &selection, |check| !check.service_id.is_empty()).await
 }
 
 /// The checks with a status, or with `any`. As in Consul, none has any other word for its status.
 pub(in crate::http) async fn state(request: Request) -> Result<Reply> {
-    let (selection, status) = (Selection::by_node(&request), request.name.parse::<Health>());
+    let (selection, status) =
+        (Selection::by_node(&request.params).ordered(&request).await, request.name.parse::<Health>());
     let kind = match status {
         _ if selection.needs_nodes() => Kind::ChecksWithNodes(All {}),
         Ok(status) => Kind::ChecksWithStatus(status.into()),
         Err(_) => Kind::AllChecks(All {}),
     };
     let any = request.name.eq_ignore_ascii_case("any");
-    let admits = |check: &Check| any || status == Ok(check.status());
-    let reply = request.read(Query::new(kind), |answer| checks_in(answer, &selection, admits)).await?;
+    let reply =
+        read_checks(&request, Query::new(kind), &selection, |check| any || status == Ok(check.status())).await?;
     Ok(reply.warnings(status.err().filter(|_| !any)))
 }
 
 pub(in crate::http) async fn service(request: Request) -> Result<Reply> {
-    instances(&request, Query::health(&request.name)).await
+    read_instances(&request, Query::health(&request.name)).await
 }
 
 pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
-    instances(&request, Query::mesh_health(&request.name)).await
+    read_instances(&request, Query::mesh_health(&request.name)).await
 }
 
-async fn instances(request: &Request, query: Query) -> Result<Reply> {
-    let only_passing = request.params.boolean("passing")?.unwrap_or_default();
-    let (datacenter, selection) = (request.datacenter().await?, Selection::of(request));
-    let admits = |instance: &Instance| {
-        selection.admits_instance(instance) && (!only_passing || instance.health() == Health::Passing)
-    };
+/// The instances that a request wants, and how they are shown.
+pub(super) struct Instances {
+    selection: Selection,
+    only_passing: bool,
+    filter: Filter,
+    datacenter: String,
+}
+
+impl Instances {
+    pub(super) async fn of(request: &Request) -> Result<Self> {
+        Ok(Self {
+            selection: Selection::of(&request.params),
+            only_passing: request.params.boolean("passing")?.unwrap_or_default(),
+            filter: request.filter(|| json::HealthInstance::new(&specimen::INSTANCE, ""))?,
+            datacenter: request.datacenter().await?,
+        })
+    }
+
+    pub(super) fn admits(&self, instance: &Instance) -> bool {
+        self.selection.admits_instance(instance)
+            && (!self.only_passing || instance.health() == Health::Passing)
+            && self.filter.admits(|| self.show(instance))
+    }
+
+    pub(super) fn show<'a>(&'a self, instance: &'a Instance) -> json::HealthInstance<'a> {
+        json::HealthInstance::new(instance, &self.datacenter)
+    }
+}
+
+async fn read_instances(request: &Request, query: Query) -> Result<Reply> {
+    let mut wanted = Instances::of(request).await?;
+    wanted.selection = wanted.selection.ordered(request).await;
     let render = |answer: &Answer| {
-        json::list(selection.pick(answer, admits), |instance| json::HealthInstance::new(instance, &datacenter))
+        json::list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
     };
     request.read(query, render).await
 }
 
-/// Lists the checks of an answer whose rows are checks or, if the selection needs their nodes, instances.
-fn checks_in(answer: &Answer, selection: &Selection, admits: impl Fn(&Check) -> bool) -> Reply {
-    if !selection.needs_nodes() {
-        return json::list(selection.pick(answer, admits), json::Check::new);
-    }
-    let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
-    let checks = instances.into_iter().flat_map(|(_, instance)| &instance.checks).filter(|check| admits(check));
-    Reply::json(&checks.map(json::Check::new).collect::<Vec<_>>())
+/// The query's rows are checks or, if the selection needs their nodes, instances.
+async fn read_checks(
+    request: &Request,
+    query: Query,
+    selection: &Selection,
+    belongs: impl Fn(&Check) -> bool,
+) -> Result<Reply> {
+    let filter = request.filter(|| json::Check::new(&specimen::CHECK))?;
+    let admits = |check: &Check| belongs(check) && filter.admits(|| json::Check::new(check));
+    let render = |answer: &Answer| {
+        if !selection.needs_nodes() {
+            return json::list(selection.pick(answer, admits), json::Check::new);
+        }
+        let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
+        let checks = instances.into_iter().flat_map(|(_, instance)| &instance.checks).filter(|check| admits(check));
+        Reply::json(&checks.map(json::Check::new).collect::<Vec<_>>())
+    };
+    request.read(query, render).await
 }

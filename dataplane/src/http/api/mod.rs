@@ -16,6 +16,7 @@ pub(super) mod snapshot;
 pub(super) mod status;
 pub(super) mod telemetry;
 pub(super) mod txn;
+pub(super) mod watch;
 
 /// Decodes a request body as a handler would, with its faults as text.
 #[cfg(test)]

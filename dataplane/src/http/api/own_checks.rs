@@ -1,16 +1,19 @@
 //! `/v1/agent`: this node's checks.
 
-use std::collections::BTreeMap;
-
 use legation_hcl::Input;
 use legation_proto::Health;
 
 use super::agent::removal;
-use crate::http::{error::Result, json, reply::Reply, request::Request};
+use crate::http::{
+    error::Result,
+    json::{self, specimen},
+    reply::Reply,
+    request::Request,
+};
 
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
-    let state = request.context.local.state();
-    Ok(Reply::json(&state.checks().map(|check| (&check.id, json::Check::new(check))).collect::<BTreeMap<_, _>>()))
+    let (filter, state) = (request.filter(|| json::Check::new(&specimen::CHECK))?, request.context.local.state());
+    Ok(Reply::json(&filter.keep_values(state.checks().map(|check| (&check.id, json::Check::new(check))))))
 }
 
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {

@@ -1,6 +1,6 @@
 //! `/v1/agent`: this node's services.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderName, StatusCode};
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::agent::{maintenance_reason, removal};
 use crate::http::{
     error::{Error, Result},
-    json,
+    json::{self, specimen},
     read::Wait,
     reply::Reply,
     request::Request,
@@ -22,9 +22,10 @@ const CONTENT_HASH: HeaderName = HeaderName::from_static("x-consul-contenthash")
 const HASH_BYTES: usize = 8;
 
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
+    let filter = request.filter(|| json::Service::local(&specimen::SERVICE, Some("")))?;
     let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
     let services = state.services().map(|service| (&service.id, json::Service::local(service, datacenter.as_deref())));
-    Ok(Reply::json(&services.collect::<BTreeMap<_, _>>()))
+    Ok(Reply::json(&filter.keep_values(services)))
 }
 
 /// One service. With `?hash`, it waits until the service has another.

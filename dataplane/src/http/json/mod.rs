@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 mod proxy;
+pub(super) mod specimen;
 #[cfg(test)]
 mod tests;
 
@@ -37,6 +38,10 @@ pub(super) fn list<'a, T: 'a, J: Serialize>(
 
 /// A list of values that are rendered already.
 pub(super) fn join<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Reply {
+    Reply::rendered(joined(items))
+}
+
+pub(super) fn joined<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Bytes {
     let items: Vec<_> = items.into_iter().collect();
     let mut list = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum::<usize>() + 2);
     list.push(b'[');
@@ -45,7 +50,7 @@ pub(super) fn join<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Reply {
         list.extend_from_slice(item);
     }
     list.push(b']');
-    Reply::rendered(list.into())
+    list.into()
 }
 
 /// Lays out compact JSON for people, and keeps its order.

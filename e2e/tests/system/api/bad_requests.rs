@@ -18,7 +18,7 @@ fn each_mistake_is_refused_by_name_and_changes_nothing() {
         ("DELETE", "/v1/kv/", "", 400, "no key"),
         ("POST", "/v1/kv/k", "x", 405, "GET, PUT, DELETE"),
         ("GET", "/v1/health/service/web?passing=maybe", "", 400, "?passing"),
-        ("GET", "/v1/catalog/nodes?filter=Node%3D%3Da", "", 400, "?filter"),
+        ("GET", "/v1/catalog/nodes?filter=Nope%3D%3Da", "", 400, "?filter"),
         ("PUT", "/v1/catalog/register", "{", 400, "request body:1"),
         ("PUT", "/v1/catalog/register", r#"{"Node": "n", "Adress": "127.0.0.9"}"#, 400, "did you mean `address`?"),
         (

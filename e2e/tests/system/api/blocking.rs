@@ -24,7 +24,7 @@ fn woken(api: &Api, path: &str, unrelated: impl FnOnce(), related: impl FnOnce()
 }
 
 #[track_caller]
-fn stays_blocked(request: &Sent) {
+pub(super) fn stays_blocked(request: &Sent) {
     throughout(Duration::from_millis(500), "the query blocks", || request.is_unanswered());
 }
 

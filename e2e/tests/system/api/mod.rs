@@ -5,15 +5,18 @@ mod bad_requests;
 mod blocking;
 mod catalog;
 mod config;
+mod filter;
 mod kv;
 mod limits;
 mod members;
 mod operator;
 mod sessions;
+mod transports;
 mod txn;
+mod watch;
 mod wire;
 
-use legation_e2e::{Cluster, Http, Node, Reply, eventually};
+use legation_e2e::{Cluster, Http, Launch, Node, Reply, eventually};
 use serde_json::{Value, json};
 
 /// One server and one dataplane, which the catalog lists.
@@ -25,8 +28,12 @@ struct Api {
 
 impl Api {
     fn start() -> Self {
+        Self::start_with(|_, edge| edge)
+    }
+
+    fn start_with(adjust: impl FnOnce(&Cluster, Launch) -> Launch) -> Self {
         let cluster = Cluster::start(1);
-        let edge = cluster.dataplane().start();
+        let edge = adjust(&cluster, cluster.dataplane()).start();
         let http = edge.http();
         eventually("the dataplane's node", || !http.get("/v1/catalog/node/node1").json().is_null());
         Self { http, edge, cluster }

@@ -6,7 +6,7 @@ use legation_proto::{IntentionAction, IntentionSource, ServiceIntentions, intent
 use serde::Serialize;
 
 use super::ConfigEntry;
-use crate::http::json::is_zero;
+use crate::http::json::{is_zero, specimen};
 
 const ACTIONS: [(&str, IntentionAction); 2] = [("allow", IntentionAction::Allow), ("deny", IntentionAction::Deny)];
 /// The one type of source there is: a service in the catalog.
@@ -22,6 +22,11 @@ impl ConfigEntry for ServiceIntentions {
 
     fn shown<'a>(&'a self, name: &'a str) -> impl Serialize + 'a {
         Shown { sources: self.sources.iter().map(|source| Source::new(source, name)).collect() }
+    }
+
+    fn specimen() -> Self {
+        let (action, description) = (IntentionAction::Allow.into(), specimen::text());
+        Self { sources: vec![IntentionSource { action, description, ..IntentionSource::default() }] }
     }
 }
 
