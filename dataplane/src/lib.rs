@@ -5,6 +5,8 @@ mod config;
 mod dns;
 pub mod http;
 pub mod mesh;
+mod pattern;
+mod prepared;
 mod run;
 
 pub use cli::main;

@@ -32,6 +32,7 @@ use legation_uplink::Uplink;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
+    api::event::Inbox,
     listener::{Listener, Socket, SocketAccess, SocketFile},
     options::{LiveOptions, Options},
     server::serve,
@@ -52,6 +53,8 @@ pub struct Context {
     pub datacenter: Option<String>,
     /// What `GET /ready` reports.
     pub readiness: Readiness,
+    /// Which events were meant for this node.
+    pub events: Inbox,
     /// Cancelled when a client asks the dataplane to stop.
     pub leave: CancellationToken,
 }

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Context,
     api::{
-        agent, catalog, config, connect, coordinate, health, kv, members, operator, own_checks, own_services, session,
-        snapshot, status, telemetry, txn, watch,
+        agent, catalog, config, connect, coordinate, event, health, kv, members, operator, own_checks, own_services,
+        query, session, snapshot, status, telemetry, txn, watch,
     },
     error::{Error, Result},
     gzip,
@@ -85,6 +85,15 @@ static ROUTES: &[Route] = routes! {
     GET    "/v1/health/service/{service}"               => health::service,
     GET    "/v1/health/connect/{service}"               => health::connect,
 
+    GET    "/v1/query"                                  => query::list,
+    POST   "/v1/query"                                  => query::create,
+    GET    "/v1/query/{query}"                          => query::get,
+    PUT    "/v1/query/{query id}"                       => query::update,
+    DELETE "/v1/query/{query id}"                       => query::delete,
+
+    PUT    "/v1/event/fire/{event}"                     => event::fire,
+    GET    "/v1/event/list"                             => event::list,
+
     GET    "/v1/coordinate/datacenters"                 => coordinate::datacenters,
     GET    "/v1/coordinate/nodes"                       => coordinate::nodes,
     GET    "/v1/coordinate/node/{node}"                 => coordinate::node,
@@ -130,20 +139,18 @@ static ROUTES: &[Route] = routes! {
 const ACL_AREAS: [&str; 2] = ["/v1/acl/", "/v1/agent/token/"];
 
 /// Where Consul has routes that Legation lacks. These are not a 404, which many clients read as "there are none".
-const ABSENT_AREAS: [&str; 13] = [
+const ABSENT_AREAS: [&str; 11] = [
     "/v1/agent/",
     "/v1/catalog/gateway-services/",
     "/v1/connect/",
     "/v1/coordinate/",
     "/v1/discovery-chain/",
-    "/v1/event/",
     "/v1/exported-services",
     "/v1/health/ingress/",
     "/v1/internal/",
     "/v1/namespace",
     "/v1/operator/",
     "/v1/peering",
-    "/v1/query",
 ];
 
 /// Answers one request. Its head is let go before this returns, so hyper can reuse the buffer while the request blocks.

@@ -122,7 +122,15 @@ impl Dataplane {
 
     fn http_context(&self, leaves: Leaves, datacenter: Option<String>) -> http::Context {
         let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
-        http::Context { uplink, local, leaves, datacenter, readiness, leave: self.leave.clone() }
+        http::Context {
+            uplink,
+            local,
+            leaves,
+            datacenter,
+            readiness,
+            events: http::Inbox::default(),
+            leave: self.leave.clone(),
+        }
     }
 
     async fn announce_readiness(&self) {

@@ -10,5 +10,6 @@ mod demo;
 mod dns;
 mod envoy;
 mod link;
+mod prometheus;
 mod sidecar;
 mod traffic;
