@@ -7,7 +7,8 @@ use std::{
 };
 
 use clap::Parser;
-use legation_host::SettingsError;
+use legation_host::{SettingsError, ValidateFlags};
+use legation_local::Definitions;
 
 use crate::{
     config::{BootstrapFlags, RunFlags},
@@ -31,6 +32,11 @@ Examples:
       --data-dir /var/lib/legation --join-token-file join.token --config-dir /etc/legation.d
   dataplane run --dev --config-file web.hcl -- --log-level debug";
 
+const VALIDATE_EXAMPLES: &str = "\
+Examples:
+  dataplane validate /etc/legation.d
+  dataplane validate --quiet web.hcl && dataplane reload";
+
 const BOOTSTRAP_EXAMPLES: &str = "\
 Examples:
   dataplane bootstrap --proxy-id web-sidecar-proxy >envoy.json && envoy -c envoy.json
@@ -43,6 +49,14 @@ enum Command {
     /// Join the servers, register this node's services, and serve HTTP, DNS and xDS
     #[command(after_help = RUN_EXAMPLES, args_override_self = true)]
     Run(Box<RunFlags>),
+    /// Check config files as a start would, with any flags of `run`
+    #[command(after_help = VALIDATE_EXAMPLES, args_override_self = true)]
+    Validate {
+        #[command(flatten)]
+        validate: ValidateFlags,
+        #[command(flatten)]
+        run: Box<RunFlags>,
+    },
     /// Print the bootstrap for an Envoy that something else runs
     #[command(after_help = BOOTSTRAP_EXAMPLES, args_override_self = true)]
     Bootstrap(BootstrapFlags),
@@ -53,16 +67,21 @@ enum Command {
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Run(flags) => run(&flags),
+        Command::Run(flags) => run(*flags),
+        Command::Validate { validate, run } => {
+            Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
+        }
         Command::Bootstrap(flags) => bootstrap(&flags),
         Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
     };
     outcome.unwrap_or_else(|faults| fail(faults, SettingsError::EXIT_CODE.into()))
 }
 
-fn run(flags: &RunFlags) -> Result<ExitCode, SettingsError> {
-    let config = flags.common.configure(|settings| flags.read(settings))?.start_logging();
-    let outcome = run::run(config).inspect_err(|error| tracing::error!("{error}"));
+fn run(flags: RunFlags) -> Result<ExitCode, SettingsError> {
+    let configured = flags.configure()?;
+    let source =
+        run::Source { flags: flags.advertising(configured.value.node.address), written: configured.written.clone() };
+    let outcome = run::run(configured.start_logging(), source).inspect_err(|error| tracing::error!("{error}"));
     Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
 
 use hickory_proto::op::{Message, Query};
-use hickory_proto::rr::RecordType;
+use hickory_proto::rr::{Name, RecordType};
 
 use crate::PATIENCE;
 
@@ -42,14 +42,16 @@ impl Dns {
     /// The whole response to one question.
     pub fn query(self, name: &str, kind: RecordType) -> io::Result<Message> {
         let mut question = Message::query();
-        question.add_query(Query::query(name.parse().map_err(io::Error::other)?, kind));
+        question.metadata.recursion_desired = true;
+        question.add_query(Query::query(Name::from_ascii(name).map_err(io::Error::other)?, kind));
         let question = question.to_vec().map_err(io::Error::other)?;
         let response = if self.tcp { self.exchange_tcp(&question) } else { self.exchange_udp(&question) };
         Message::from_vec(&response?).map_err(io::Error::other)
     }
 
+    /// The sorted data of the answers to one question.
     #[track_caller]
-    fn answers(self, name: &str, kind: RecordType) -> Vec<String> {
+    pub fn answers(self, name: &str, kind: RecordType) -> Vec<String> {
         let response = self.query(name, kind).expect("the DNS server answers");
         let mut answers: Vec<_> = response.answers.iter().map(|record| record.data.to_string()).collect();
         answers.sort();

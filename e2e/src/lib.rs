@@ -33,7 +33,7 @@ pub use envoy::{EnvoyAdmin, STRICT_ENVOY};
 pub use http::{Http, Reply};
 pub use launch::Launch;
 pub use node::{Exit, Node};
-pub use programs::{binary, consul, envoy, prometheus};
+pub use programs::{binary, consul, envoy, prometheus, unbound};
 pub use relay::TcpRelay;
 pub use rustix::process::Signal;
 pub use site::Site;

@@ -29,6 +29,11 @@ pub fn prometheus() -> PathBuf {
     peer("PROMETHEUS_BIN", "e2e/run --all")
 }
 
+/// Unbound, from `UNBOUND_BIN`.
+pub fn unbound() -> PathBuf {
+    peer("UNBOUND_BIN", "e2e/run --all")
+}
+
 fn peer(variable: &str, installer: &str) -> PathBuf {
     let path = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_file());
     path.unwrap_or_else(|| panic!("{variable} names no program: set it, or run {installer}, which installs one"))

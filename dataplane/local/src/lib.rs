@@ -28,5 +28,5 @@ pub use state::LocalState;
 
 /// Decoders for the parts that definitions share with other requests.
 pub mod decode {
-    pub use crate::definition::{locality, status, tenancy};
+    pub use crate::definition::{locality, partition, status, tenancy};
 }

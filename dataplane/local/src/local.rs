@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
-use std::time::{Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use legation_proto::{Health, Node, Service};
@@ -21,6 +21,9 @@ use crate::{CheckDefinition, Definitions, Error, LocalState, OpenError, ServiceD
 
 /// The ports that sidecars are given, unless others are configured.
 pub const DEFAULT_SIDECAR_PORTS: RangeInclusive<u16> = 21000..=21255;
+
+/// How long a registration that names a datacenter waits for a new node to learn its own.
+const DATACENTER_DEADLINE: Duration = Duration::from_secs(7);
 
 /// What a node starts with.
 #[derive(Clone, Debug)]
@@ -45,7 +48,7 @@ pub struct Local(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     node: Node,
-    pub(crate) datacenter: OnceLock<String>,
+    pub(crate) datacenter: watch::Sender<Option<String>>,
     disk: Option<Disk>,
     pub(crate) monitor: Mutex<Monitor>,
     published: watch::Sender<Arc<LocalState>>,
@@ -77,7 +80,7 @@ impl Local {
         let monitor = Monitor::new(edit, health, now());
         Ok(Self(Arc::new(Shared {
             node,
-            datacenter: datacenter.map(OnceLock::from).unwrap_or_default(),
+            datacenter: watch::Sender::new(datacenter),
             disk,
             published: watch::Sender::new(Arc::new(monitor.state().clone())),
             monitor: Mutex::new(monitor),
@@ -107,9 +110,21 @@ impl Local {
 
     /// Adds or replaces a service and its sidecar. Checks that they had before stay, unless `replace_checks`.
     pub async fn register_service(&self, definition: ServiceDefinition, replace_checks: bool) -> Result<(), Error> {
-        let faults = definition.datacenter_faults(self.0.datacenter.get().map(String::as_str));
+        if definition.names_a_datacenter() {
+            let mut datacenter = self.0.datacenter.subscribe();
+            let _ = tokio::time::timeout(DATACENTER_DEADLINE, datacenter.wait_for(Option::is_some)).await;
+        }
+        let faults = definition.datacenter_faults(self.0.datacenter.borrow().as_deref());
         faults.or(()).map_err(|faults| Error::Invalid(faults.to_string()))?;
         self.edit(move |edit| edit.register_service(definition, replace_checks)).await
+    }
+
+    /// Puts these definitions in place of those of the config files, whole or not at all. Registrations made over HTTP
+    /// stay as they would across a restart, and a check that is unchanged runs on undisturbed.
+    pub async fn redefine(&self, definitions: Definitions) -> Result<(), Error> {
+        let faults = definitions.faults(self.0.datacenter.borrow().as_deref());
+        let redefine = move |edit: &mut Edit| faults.or(()).and_then(|()| edit.redefine(definitions));
+        self.edit(move |edit| redefine(edit).map_err(|faults| Error::Invalid(faults.to_string()))).await
     }
 
     /// Removes a service with its checks and its sidecar.

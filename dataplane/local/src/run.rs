@@ -67,7 +67,7 @@ impl Local {
         let mut status = uplink.watch_status();
         let known = status.wait_for(|status| status.datacenter.is_some()).await;
         if let Some(datacenter) = known.ok().and_then(|status| status.datacenter.clone()) {
-            self.0.datacenter.get_or_init(|| datacenter);
+            self.0.datacenter.send_replace(Some(datacenter));
         }
     }
 

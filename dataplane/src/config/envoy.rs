@@ -98,7 +98,10 @@ pub(super) fn choose_proxy<'a>(proxy_id: &Setting, proxies: &'a [Service]) -> Op
     };
     match (proxy_id.parse::<String>(), proxies) {
         (None, [] | [_]) => proxies.first(),
-        (None, _) => proxy_id.place().fail(format!("required, to choose among the proxies {}", defined())),
+        (None, _) => {
+            proxy_id.report_absence(format!("required, to choose among the proxies {}", defined()));
+            None
+        }
         (Some(id), _) => proxies.iter().find(|proxy| proxy.id == id).or_else(|| {
             proxy_id.place().fail(format!("the config files define no proxy {id:?}; they define {}", defined()))
         }),

@@ -11,7 +11,7 @@ use legation_hcl::{Fields, Input};
 use legation_host::{Setting, Settings};
 use legation_local::DEFAULT_SIDECAR_PORTS;
 
-use super::Mode;
+use super::{Mode, foreign, template};
 
 const UNIX_SCHEME: &str = "unix://";
 
@@ -54,7 +54,7 @@ impl fmt::Display for Address {
 pub(crate) struct Addresses {
     pub(crate) http: Vec<Address>,
     pub(crate) https: Vec<Address>,
-    pub(crate) dns: Option<SocketAddr>,
+    pub(crate) dns: Vec<SocketAddr>,
     pub(crate) xds: Option<SocketAddr>,
 }
 
@@ -67,9 +67,9 @@ pub(super) struct ListenerFlags {
     /// The same over TLS; the port, if left out, is 8501 [default: off]
     #[arg(long, value_name = "ADDRESS")]
     https: Vec<String>,
-    /// DNS, over UDP and TCP [default: 127.0.0.1:8600]
+    /// DNS, over UDP and TCP; may be repeated [default: 127.0.0.1:8600]
     #[arg(long, value_name = "ADDRESS")]
-    dns: Option<String>,
+    dns: Vec<String>,
     /// xDS, from which Envoy takes its configuration and keys [default: 127.0.0.1:8502]
     #[arg(long, value_name = "ADDRESS")]
     xds: Option<String>,
@@ -80,7 +80,7 @@ impl ListenerFlags {
         Addresses {
             http: files.addresses(settings, Endpoint::HTTP, &self.http, mode),
             https: files.addresses(settings, Endpoint::HTTPS, &self.https, mode),
-            dns: files.address(settings, Endpoint::DNS, &self.dns, mode),
+            dns: files.ip_addresses(settings, Endpoint::DNS, &self.dns, mode),
             xds: files.address(settings, Endpoint::XDS, &self.xds, mode),
         }
     }
@@ -99,9 +99,15 @@ pub(super) struct FileListeners<'a> {
 impl<'a> FileListeners<'a> {
     pub(super) fn read(files: &mut Fields<'a>) -> Self {
         let mut found = Self { client_addr: files.with("client_addr", hosts), ..Self::default() };
-        files.with("addresses", |input| input.fields(|addresses| found.hosts = for_each_endpoint(addresses, hosts)));
+        files.with("addresses", |input| {
+            input.fields(|addresses| {
+                foreign::account_for(addresses, "addresses");
+                found.hosts = for_each_endpoint(addresses, hosts);
+            })
+        });
         files.with("ports", |input| {
             input.fields(|ports| {
+                foreign::account_for(ports, "ports");
                 found.ports = for_each_endpoint(ports, port_or_off);
                 found.sidecar_ports = read_sidecar_ports(ports);
             })
@@ -121,17 +127,16 @@ impl<'a> FileListeners<'a> {
         given: &Option<String>,
         mode: Mode,
     ) -> Option<SocketAddr> {
-        let protocol = endpoint.protocol;
-        match self.resolve(&settings.flag(endpoint.flag, given), endpoint, mode).as_slice() {
-            [] => None,
-            [(Address::Unix(_), place), ..] => place.fail(format!("{protocol} cannot be served on a Unix socket")),
-            [(Address::Ip(address), place), others @ ..] => {
-                if !others.is_empty() {
-                    place.warn(format!("{protocol} is served on the first of these addresses alone"));
-                }
-                Some(*address)
-            }
+        let found = self.resolve(&settings.flag(endpoint.flag, given), endpoint, mode);
+        if let Some((_, place)) = found.get(1) {
+            place.warn(format!("{} is served on the first of these addresses alone", endpoint.protocol));
         }
+        only_ip(found.first()?, endpoint)
+    }
+
+    fn ip_addresses(&self, settings: &Settings, endpoint: Endpoint, given: &[String], mode: Mode) -> Vec<SocketAddr> {
+        let found = self.resolve(&settings.repeated_flag(endpoint.flag, given), endpoint, mode);
+        found.iter().filter_map(|found| only_ip(found, endpoint)).collect()
     }
 
     fn addresses(&self, settings: &Settings, endpoint: Endpoint, given: &[String], mode: Mode) -> Vec<Address> {
@@ -170,6 +175,13 @@ impl<'a> FileListeners<'a> {
     }
 }
 
+fn only_ip((address, place): &(Address, Input), endpoint: Endpoint) -> Option<SocketAddr> {
+    match address {
+        Address::Ip(address) => Some(*address),
+        Address::Unix(_) => place.fail(format!("{} cannot be served on a Unix socket", endpoint.protocol)),
+    }
+}
+
 /// An address without its port.
 #[derive(Clone)]
 enum Host {
@@ -198,7 +210,8 @@ impl Host {
 
 /// Consul's files put spaces between several addresses.
 fn hosts<'a>(input: &Input<'a>) -> Option<Hosts<'a>> {
-    let hosts = input.text()?.split_whitespace().map(|text| Some((input.accept(Host::parse(text))?, input.clone())));
+    let expanded = input.accept(template::expand(input.text()?))?;
+    let hosts = expanded.split_whitespace().map(|text| Some((input.accept(Host::parse(text))?, input.clone())));
     hosts.collect::<Option<Vec<_>>>().filter(|hosts| !hosts.is_empty())
 }
 
@@ -213,6 +226,7 @@ impl Choice {
         if text.eq_ignore_ascii_case("off") {
             return Ok(Self::Off);
         }
+        let text = &template::expand(text)?;
         let whole = || parse_socket(text).ok().map(|at| Self::On(Some(Host::Ip(at.ip())), Some(at.port())));
         let host = || Host::parse(text).ok().map(|host| Self::On(Some(host), None));
         let port = || text.parse().ok().map(|port| Self::On(None, Some(port)));

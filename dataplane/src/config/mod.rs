@@ -2,36 +2,60 @@
 
 mod api;
 mod bootstrap;
+mod dns;
 mod envoy;
+mod foreign;
+mod interfaces;
 mod listeners;
 mod node;
 mod servers;
+mod template;
 #[cfg(test)]
 mod tests;
 mod tls;
 
-use std::{fmt::Display, ops::RangeInclusive, path::PathBuf};
+use std::{fmt::Display, net::IpAddr, ops::RangeInclusive, path::PathBuf};
 
 use legation_hcl::Input;
-use legation_host::{CommonFlags, Settings};
+use legation_host::{CommonFlags, Configured, Settings, SettingsError};
 use legation_local::Definitions;
 
-use crate::mesh::EnvoyConfig;
+use crate::{dns::DnsConfig, mesh::EnvoyConfig};
 pub(crate) use api::ApiConfig;
 pub(crate) use bootstrap::BootstrapFlags;
 pub(crate) use listeners::{Address, Addresses, Endpoint};
 pub(crate) use node::NodeConfig;
 pub(crate) use servers::ServersConfig;
 
+/// The keys that a reload applies, beside the definitions and the log level.
+pub(crate) const RELOADED_KEYS: &[&str] = &[
+    "alt_domain",
+    "ca_file",
+    "ca_path",
+    "cert_file",
+    "dns_config",
+    "domain",
+    "http_config",
+    "key_file",
+    "limits",
+    "recursors",
+    "tls",
+    "tls_min_version",
+    "verify_incoming",
+    "verify_incoming_https",
+];
+
 /// What `dataplane run` needs.
 #[derive(Debug)]
 pub(crate) struct Config {
     /// Absent under `--dev`.
     pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) pid_file: Option<PathBuf>,
     pub(crate) node: NodeConfig,
     pub(crate) servers: ServersConfig,
     pub(crate) addresses: Addresses,
     pub(crate) api: ApiConfig,
+    pub(crate) dns: DnsConfig,
     pub(crate) sidecar_ports: RangeInclusive<u16>,
     pub(crate) definitions: Definitions,
     pub(crate) envoy: Option<EnvoyConfig>,
@@ -45,6 +69,9 @@ pub(crate) struct RunFlags {
     /// Where to keep this node's identity, its registrations and what it has learnt [required unless --dev]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
+    /// A file to hold the process's id while it runs
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<String>,
     #[command(flatten)]
     node: node::NodeFlags,
     #[command(flatten)]
@@ -53,6 +80,8 @@ pub(crate) struct RunFlags {
     listeners: listeners::ListenerFlags,
     #[command(flatten)]
     api: api::ApiFlags,
+    #[command(flatten)]
+    dns: dns::DnsFlags,
     #[command(flatten)]
     envoy: envoy::EnvoyFlags,
     #[command(flatten)]
@@ -66,21 +95,46 @@ enum Mode {
 }
 
 impl RunFlags {
+    /// Reads the settings from their sources, as they are now.
+    pub(crate) fn configure(&self) -> Result<Configured<Config>, SettingsError> {
+        self.common.configure(|settings| self.read(settings))
+    }
+
+    /// Settles the node's address, so that no reload fails over an interface that the machine has gained since.
+    pub(crate) fn advertising(mut self, address: IpAddr) -> Self {
+        self.node.advertise = Some(address.to_string());
+        self
+    }
+
     pub(crate) fn read(&self, settings: &mut Settings) -> Option<Config> {
         let mode = if settings.switch("dev", self.dev, "dev").is_on() { Mode::Dev } else { Mode::Normal };
         let data_dir = self.read_data_dir(settings, mode);
+        let pid_file = settings.one("pid-file", &self.pid_file, "pid_file").path();
         let node = self.node.read(settings, mode);
         let servers = self.servers.read(settings, mode);
         let files = listeners::FileListeners::read(settings.files());
         let addresses = self.listeners.read(settings, &files, mode);
         let api = self.api.read(settings, &addresses);
+        let dns = self.dns.read(settings);
+        foreign::account_for_all(settings.files());
 
-        let definitions = Definitions::read(settings.files());
-        settings.files().object().record(definitions.faults(servers.datacenter.as_deref()));
+        let (definitions, sidecar_ports) = (Definitions::read(settings.files()), files.sidecar_ports());
+        let faults = definitions.faults(servers.datacenter.as_deref());
+        settings.files().object().record(if faults.is_empty() { definitions.overflow(&sidecar_ports) } else { faults });
         let envoy = self.envoy.read(settings, &definitions, &addresses, mode);
         let envoy = envoy.map(|envoy| EnvoyConfig { data_dir: data_dir.clone(), ..envoy });
-        let sidecar_ports = files.sidecar_ports();
-        Some(Config { data_dir, node: node?, servers, addresses, api, sidecar_ports, definitions, envoy })
+        Some(Config {
+            data_dir,
+            pid_file,
+            node: node?,
+            servers,
+            addresses,
+            api,
+            dns,
+            sidecar_ports,
+            definitions,
+            envoy,
+        })
     }
 
     fn read_data_dir(&self, settings: &mut Settings, mode: Mode) -> Option<PathBuf> {

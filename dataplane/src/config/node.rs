@@ -5,18 +5,34 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use legation_hcl::Input;
 use legation_host::{Settings, linux};
-use legation_local::decode::locality;
 use legation_proto::{Locality, Node, Problems};
 use uuid::Uuid;
 
-use super::{Mode, listeners::parse_ip};
+use super::{
+    Mode,
+    interfaces::{Interface, advertisable},
+    listeners::parse_ip,
+    template,
+};
+
+/// The keys that each set one of the node's tagged addresses, with their tags.
+const TAGGED_KEYS: [(&str, &str); 5] = [
+    ("advertise_addr_ipv4", "lan_ipv4"),
+    ("advertise_addr_ipv6", "lan_ipv6"),
+    ("advertise_addr_wan", "wan"),
+    ("advertise_addr_wan_ipv4", "wan_ipv4"),
+    ("advertise_addr_wan_ipv6", "wan_ipv6"),
+];
 
 #[derive(Debug)]
 pub(crate) struct NodeConfig {
     pub(crate) name: String,
     pub(crate) address: IpAddr,
     pub(crate) meta: BTreeMap<String, String>,
+    /// Those that were given, which win over those that follow from the address.
+    pub(crate) tagged_addresses: BTreeMap<String, String>,
     pub(crate) locality: Option<Locality>,
 }
 
@@ -26,9 +42,9 @@ pub(super) struct NodeFlags {
     /// Its name, which no other node may have [default: the hostname]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// The address at which others reach its services [required; with --dev, 127.0.0.1]
+    /// The address at which others reach its services [default: the machine's one private IPv4 address; with --dev, 127.0.0.1]
     #[arg(long, value_name = "IP")]
-    advertise: Option<String>,
+    pub(super) advertise: Option<String>,
     /// A pair for its metadata in the catalog; may be repeated
     #[arg(long, value_name = "KEY:VALUE")]
     node_meta: Vec<String>,
@@ -38,18 +54,33 @@ impl NodeFlags {
     pub(super) fn read(&self, settings: &mut Settings, mode: Mode) -> Option<NodeConfig> {
         let name = settings.one("node", &self.node, "node_name").parse_with(parse_name);
         let (address, meta) = (self.read_address(settings, mode), self.read_meta(settings));
-        let locality = settings.files().nonzero("locality").and_then(|input| locality(&input));
-        Some(NodeConfig { name: name.unwrap_or_else(linux::hostname), address: address?, meta, locality })
+        let tagged_addresses = read_tagged_addresses(settings);
+        let locality = settings.files().with("locality", legation_local::decode::locality);
+        let locality = locality.filter(|locality| *locality != Locality::default());
+        Some(NodeConfig {
+            name: name.unwrap_or_else(linux::hostname),
+            address: address?,
+            meta,
+            tagged_addresses,
+            locality,
+        })
     }
 
     fn read_address(&self, settings: &mut Settings, mode: Mode) -> Option<IpAddr> {
         let advertise = settings.one("advertise", &self.advertise, "advertise_addr");
-        if mode == Mode::Normal {
-            let hint = "the IP address at which others reach this node";
-            return advertise.required_because(hint).parse_with(parse_reachable);
-        }
-        let address = advertise.parse_with(parse_reachable).unwrap_or(Ipv4Addr::LOCALHOST.into());
-        mode.check_loopback(advertise.place(), address, address.is_loopback());
+        let bind = settings.files().nonzero("bind_addr");
+        let bound = bind.as_ref().and_then(|input| input.accept(parse_one(input.text()?)));
+        let (address, place) = match (&bind, bound) {
+            _ if advertise.is_given() => (advertise.parse_with(parse_reachable)?, advertise.place()),
+            (Some(_), None) => return None,
+            (Some(place), Some(ip)) if !ip.is_unspecified() => (ip, place),
+            _ if mode == Mode::Dev => return Some(Ipv4Addr::LOCALHOST.into()),
+            _ => {
+                let found = only_own_address(bound.is_some_and(|ip| ip.is_ipv6()));
+                return found.map_err(|hint| drop(advertise.required_because(&hint))).ok();
+            }
+        };
+        mode.check_loopback(place, address, address.is_loopback());
         Some(address)
     }
 
@@ -71,12 +102,18 @@ impl NodeConfig {
     /// The node as the catalog should list it.
     pub(crate) fn to_node(&self, id: Uuid) -> Node {
         let address = self.address.to_string();
-        let by_family = if self.address.is_ipv4() { ["lan_ipv4", "wan_ipv4"] } else { ["lan_ipv6", "wan_ipv6"] };
-        let tags = ["lan", "wan"].into_iter().chain(by_family);
+        let mut tagged_addresses = self.tagged_addresses.clone();
+        for network in ["lan", "wan"] {
+            let address = tagged_addresses.entry(network.into()).or_insert_with(|| address.clone()).clone();
+            if let Ok(ip) = address.parse::<IpAddr>() {
+                let family = if ip.is_ipv4() { "ipv4" } else { "ipv6" };
+                tagged_addresses.entry(format!("{network}_{family}")).or_insert(address);
+            }
+        }
         Node {
             name: self.name.clone(),
             id: id.to_string(),
-            tagged_addresses: tags.map(|tag| (tag.to_owned(), address.clone())).collect(),
+            tagged_addresses,
             address,
             meta: self.meta.clone(),
             locality: self.locality.clone(),
@@ -91,8 +128,31 @@ fn parse_name(name: &str) -> Result<String, String> {
     check(|problems| problems.name("the node's name", name)).map(|()| name.to_owned())
 }
 
+fn read_tagged_addresses(settings: &mut Settings) -> BTreeMap<String, String> {
+    let files = settings.files();
+    let mut tagged: BTreeMap<_, _> = files.or_default("tagged_addresses");
+    let ip = |input: &Input| input.accept(parse_reachable(input.text()?));
+    for (key, tag) in TAGGED_KEYS {
+        tagged.extend(files.nonzero(key).as_ref().and_then(ip).map(|ip| (tag.to_owned(), ip.to_string())));
+    }
+    tagged
+}
+
+/// The error is a hint for whoever has to choose.
+fn only_own_address(ipv6: bool) -> Result<IpAddr, String> {
+    match advertisable(&Interface::all().unwrap_or_default(), ipv6).as_slice() {
+        [] => Err("the IP address at which others reach this node".into()),
+        [only] => Ok(*only),
+        several => Err(format!("the one of {several:?} at which others reach this node")),
+    }
+}
+
+fn parse_one(text: &str) -> Result<IpAddr, String> {
+    parse_ip(template::expand(text)?.trim())
+}
+
 fn parse_reachable(text: &str) -> Result<IpAddr, String> {
-    match parse_ip(text)? {
+    match parse_one(text)? {
         ip if ip.is_unspecified() => Err(format!("no one can reach {ip}: give one of this machine's own addresses")),
         ip => Ok(ip),
     }

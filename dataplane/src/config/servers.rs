@@ -9,7 +9,7 @@ use legation_host::Settings;
 use legation_link::{DEFAULT_PORT, JoinToken, ServerName};
 use legation_proto::names;
 
-use super::Mode;
+use super::{Mode, template};
 
 /// The port on which Consul's agents join, and which `retry_join` therefore often names.
 const CONSUL_GOSSIP_PORT: &str = ":8301";
@@ -53,8 +53,8 @@ impl ServersFlags {
     }
 
     fn read_names(&self, settings: &mut Settings, mode: Mode) -> Vec<ServerName> {
-        let server = settings.many("server", &self.server, "retry_join");
-        let mut names: Vec<ServerName> = server.parse_all();
+        let server = settings.many("server", &self.server, ["retry_join", "start_join"]);
+        let mut names = server.parse_all_with(parse_servers).concat();
         names.iter().for_each(|name| mode.check_loopback(server.place(), name, name.is_loopback()));
         if server.is_from_file() {
             names = names.into_iter().flat_map(with_link_port).collect();
@@ -73,6 +73,15 @@ impl ServersFlags {
         }
         file.required_because("the join.token that `server init` wrote").secret(JoinToken::parse)
     }
+}
+
+fn parse_servers(text: &str) -> Result<Vec<ServerName>, String> {
+    // The text is not shown, since it often holds the cloud's credentials.
+    if text.contains("provider=") {
+        return Err("cloud auto-join is not supported: give the servers' addresses, or a DNS name for them".into());
+    }
+    let parse = |word: &str| word.parse::<ServerName>().map_err(|error| error.to_string());
+    template::expand(text)?.split_whitespace().map(parse).collect()
 }
 
 /// A file that was written for Consul means the host's usual port, but a server may really listen on 8301: try both.

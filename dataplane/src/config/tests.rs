@@ -1,4 +1,5 @@
 mod api;
+mod consul;
 
 use std::{fs, net::SocketAddr, time::Duration};
 
@@ -46,7 +47,7 @@ fn at(address: &str) -> Option<SocketAddr> {
 }
 
 fn plain(address: &str) -> Addresses {
-    Addresses { http: Vec::from_iter(at(address).map(Address::Ip)), https: Vec::new(), dns: None, xds: None }
+    Addresses { http: Vec::from_iter(at(address).map(Address::Ip)), https: Vec::new(), dns: Vec::new(), xds: None }
 }
 
 fn servers(config: &Config) -> Vec<String> {
@@ -65,7 +66,8 @@ fn dev_needs_nothing_else() {
     let config = dev("", "");
     assert_eq!((&config.node.name, config.node.address.to_string()), (&linux::hostname(), "127.0.0.1".into()));
     assert_eq!(servers(&config), ["127.0.0.1:8300"]);
-    let expected = Addresses { dns: at("127.0.0.1:8600"), xds: at("127.0.0.1:8502"), ..plain("127.0.0.1:8500") };
+    let expected =
+        Addresses { dns: Vec::from_iter(at("127.0.0.1:8600")), xds: at("127.0.0.1:8502"), ..plain("127.0.0.1:8500") };
     assert_eq!(config.addresses, expected);
     assert!(config.data_dir.is_none() && config.servers.join_token.is_none() && config.envoy.is_none());
 }
@@ -83,11 +85,12 @@ fn dev_refuses_secrets_storage_and_other_networks_by_name() {
 #[test]
 fn every_fault_is_listed_at_once() {
     let file = format!("node_nam = \"a\"\nports {{ dns = 70000 }}\n{WEB}\n{WEB}");
-    let words = "--http nowhere --join-token-file @/c.hcl --token-file @/none --drain-timeout 5 --node-meta a";
+    let words =
+        "--advertise here --http nowhere --join-token-file @/c.hcl --token-file @/none --drain-timeout 5 --node-meta a";
     assert_faults(
         &run(words, &file).unwrap_err(),
         &[
-            "--advertise: required",
+            "--advertise: \"here\" is not",
             "--data-dir: required",
             "--drain-timeout: ",
             "--http: \"nowhere\" is not",
@@ -132,7 +135,7 @@ fn a_server_on_the_command_line_is_taken_as_typed() {
 fn files_fill_in_the_half_of_an_address_that_a_flag_leaves_out() {
     let file = "client_addr = \"127.0.0.5\"\nports { http = -1, dns = 53 }";
     let addresses = dev("--http 81 --dns ::1 --xds off", file).addresses;
-    assert_eq!(addresses, Addresses { dns: at("[::1]:53"), ..plain("127.0.0.5:81") });
+    assert_eq!(addresses, Addresses { dns: Vec::from_iter(at("[::1]:53")), ..plain("127.0.0.5:81") });
 }
 
 #[test]

@@ -5,15 +5,17 @@ use std::net::IpAddr;
 use hickory_proto::rr::Name;
 use legation_proto::names;
 
-/// The zone's one label.
-pub(super) const ZONE: &str = "consul";
+use super::DnsConfig;
 
 /// In `_web._tcp.service.consul`, the protocol that stands for any tag. Any other protocol is a tag.
 const ANY_TAG: &str = "tcp";
 
 const KINDS: [&str; 4] = ["service", "connect", "node", "addr"];
 
-/// The meaning of a name in the zone. Names in it are folded.
+/// In `web.service.dc1.dc.consul`, the label that marks the one before it as a datacenter.
+const DATACENTER_MARK: &str = "dc";
+
+/// The meaning of a name. Names in it are folded.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Lookup {
     /// `consul`
@@ -27,6 +29,12 @@ pub(super) enum Lookup {
     Address(IpAddr),
     /// A name that cannot exist.
     Nothing,
+    /// `1.0.0.127.in-addr.arpa`, or the like in `ip6.arpa`.
+    Reverse(IpAddr),
+    /// Such a name with only the start of an address.
+    ReverseBranch,
+    /// A name that is another server's.
+    Outside,
 }
 
 /// `[TAG.]NAME.service.consul`, `_NAME._TAG[.service].consul` or `NAME.connect.consul`.
@@ -38,23 +46,32 @@ pub(super) struct ServiceLookup {
     pub(super) mesh: bool,
 }
 
-pub(super) fn is_in_zone(name: &Name) -> bool {
-    name.iter().next_back().is_some_and(|label| label.eq_ignore_ascii_case(ZONE.as_bytes()))
-}
-
 impl Lookup {
-    /// Reads a name that [is in the zone](is_in_zone), in which the datacenter is optional.
-    pub(super) fn of(name: &Name, datacenter: &str) -> Self {
-        let labels: Vec<_> = name.iter().map(|label| names::fold(&String::from_utf8_lossy(label))).collect();
+    /// Reads a name, in which the datacenter is optional.
+    pub(super) fn of(name: &Name, config: &DnsConfig, datacenter: &str) -> Self {
+        let Some(domain) = config.domain_of(name) else { return Self::beyond_the_zone(name) };
+        let labels = name.iter().take(name.iter().len() - domain.iter().len());
+        let labels: Vec<_> = labels.map(|label| names::fold(&String::from_utf8_lossy(label))).collect();
         let labels: Vec<_> = labels.iter().map(String::as_str).collect();
         let is_kind = |label: Option<&&str>| label.is_some_and(|label| KINDS.contains(label));
         match labels.as_slice() {
-            [] | [_] => Self::Apex,
+            [] => Self::Apex,
+            [DATACENTER_MARK] => Self::Branch,
+            [rest @ .., last, DATACENTER_MARK] if names::same(last, datacenter) => Self::within_datacenter(rest),
             // A datacenter may be named like a kind, and then counts as one only when it follows another.
-            [rest @ .., last, _] if names::same(last, datacenter) && (!is_kind(Some(last)) || is_kind(rest.last())) => {
+            [rest @ .., last] if names::same(last, datacenter) && (!is_kind(Some(last)) || is_kind(rest.last())) => {
                 Self::within_datacenter(rest)
             }
-            [rest @ .., _] => Self::within_datacenter(rest),
+            rest => Self::within_datacenter(rest),
+        }
+    }
+
+    /// Reads a name that is in none of the zone's domains.
+    pub(super) fn beyond_the_zone(name: &Name) -> Self {
+        match name.parse_arpa_name() {
+            Ok(network) if network.prefix_len() == network.max_prefix_len() => Self::Reverse(network.addr()),
+            Ok(_) => Self::ReverseBranch,
+            Err(_) => Self::Outside,
         }
     }
 

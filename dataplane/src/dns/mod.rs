@@ -1,12 +1,14 @@
-//! DNS for the `consul.` zone, over UDP and TCP.
+//! DNS for the `consul.` zone and the addresses in it, over UDP and TCP.
 //!
 //! [`wire`], [`lookup`] and [`resolve`] are pure: a packet and rows go in, and a packet comes out. [`responder`] gives
-//! them the uplink's views, and [`udp`] and [`tcp`] their packets.
+//! them the uplink's views, [`udp`] and [`tcp`] their packets, and [`recursors`] what lies outside the zone.
 
 mod lookup;
 mod records;
+mod recursors;
 mod resolve;
 mod responder;
+mod settings;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -15,11 +17,13 @@ mod wire;
 
 use std::{io, sync::Arc};
 
+use futures_util::future::{join, join_all};
 use legation_uplink::Uplink;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use responder::Responder;
+pub(crate) use settings::{DnsConfig, Soa};
 
 /// One port, bound for both UDP and TCP.
 pub(crate) struct Sockets {
@@ -35,8 +39,15 @@ impl Sockets {
 }
 
 /// Answers queries until stopped. `node` is this dataplane's name, which the zone gives as its name server.
-pub(crate) async fn serve(sockets: Sockets, uplink: Uplink, node: String, stop: CancellationToken) {
-    let responder = Arc::new(Responder::new(uplink, node));
-    let serving = async { tokio::join!(udp::serve(sockets.udp, &responder), tcp::serve(sockets.tcp, &responder)) };
-    stop.run_until_cancelled(serving).await;
+pub(crate) async fn serve(
+    sockets: Vec<Sockets>,
+    uplink: Uplink,
+    node: String,
+    config: watch::Receiver<Arc<DnsConfig>>,
+    stop: CancellationToken,
+) {
+    let responder = Arc::new(Responder::new(uplink, node, config));
+    let serving =
+        sockets.into_iter().map(|port| join(udp::serve(port.udp, &responder), tcp::serve(port.tcp, &responder)));
+    stop.run_until_cancelled(join_all(serving)).await;
 }

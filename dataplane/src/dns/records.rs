@@ -4,16 +4,12 @@ use std::net::IpAddr;
 
 use hickory_proto::rr::{
     Name, RData, Record, RecordType,
-    rdata::{CNAME, NS, SOA, SRV, TXT},
+    rdata::{CNAME, NS, PTR, SOA, SRV, TXT},
 };
 use legation_proto::Instance;
 
-use super::lookup::ZONE;
+use super::{DnsConfig, Soa};
 
-/// Nothing may be cached, so that a change of health shows at once.
-const TTL: u32 = 0;
-/// The SOA's refresh, retry and expiry times, which mean nothing to a zone that is never transferred.
-const SOA_SECONDS: (i32, i32, i32) = (3600, 600, 86400);
 const SRV_PRIORITY: u16 = 1;
 /// The value of a meta key with this prefix is a TXT record by itself, without the key.
 const BARE_TEXT_PREFIX: &str = "rfc1035-";
@@ -22,6 +18,9 @@ const TXT_STRING_BYTES: usize = 255;
 /// What the zone's own records are made from.
 #[derive(Clone, Copy)]
 pub(super) struct Zone<'a> {
+    pub(super) config: &'a DnsConfig,
+    /// The one of the zone's names that the question used.
+    pub(super) domain: &'a Name,
     pub(super) datacenter: &'a str,
     /// The node that is answering.
     pub(super) node: &'a str,
@@ -44,20 +43,25 @@ impl Host {
 }
 
 impl Zone<'_> {
-    pub(super) fn soa(&self) -> Record {
-        let (refresh, retry, expiry) = SOA_SECONDS;
-        let soa = SOA::new(fixed(&["ns"]), fixed(&["hostmaster"]), self.serial, refresh, retry, expiry, TTL);
-        record(&fixed(&[]), RData::SOA(soa))
+    /// The SOA of the zone at `apex`, which is this one or a reverse zone.
+    pub(super) fn soa(&self, apex: &Name) -> Record {
+        let Soa { refresh, retry, expire, min_ttl } = self.config.soa;
+        let soa = SOA::new(self.own("ns"), self.own("hostmaster"), self.serial, refresh, retry, expire, min_ttl);
+        record(apex, min_ttl, RData::SOA(soa))
     }
 
     pub(super) fn name_server(&self) -> Record {
-        let server = self.node_name(self.node).unwrap_or_else(|| fixed(&["ns"]));
-        record(&fixed(&[]), RData::NS(NS(server)))
+        let server = self.node_name(self.node).unwrap_or_else(|| self.own("ns"));
+        record(self.domain, self.config.node_ttl, RData::NS(NS(server)))
     }
 
     /// `None` if the node's name is too long for DNS, or has an empty label.
     pub(super) fn node_name(&self, node: &str) -> Option<Name> {
-        name_of(node.split('.').chain(["node", self.datacenter, ZONE]))
+        self.name(node.split('.').chain(["node", self.datacenter]))
+    }
+
+    pub(super) fn service_name(&self, service: &str) -> Option<Name> {
+        self.name([service, "service", self.datacenter])
     }
 
     pub(super) fn address_name(&self, ip: IpAddr) -> Option<Name> {
@@ -65,7 +69,15 @@ impl Zone<'_> {
             IpAddr::V4(ip) => hex::encode(ip.octets()),
             IpAddr::V6(ip) => hex::encode(ip.octets()),
         };
-        name_of([&hex, "addr", self.datacenter, ZONE])
+        self.name([&hex, "addr", self.datacenter])
+    }
+
+    fn name<'l>(&self, labels: impl IntoIterator<Item = &'l str>) -> Option<Name> {
+        name_of(labels)?.append_domain(self.domain).ok()
+    }
+
+    fn own(&self, label: &str) -> Name {
+        self.name([label]).unwrap_or_else(|| self.domain.clone())
     }
 }
 
@@ -74,39 +86,40 @@ pub(super) fn asks_for(kind: RecordType, ip: IpAddr) -> bool {
     matches!((kind, ip), (RecordType::ANY, _) | (RecordType::A, IpAddr::V4(_)) | (RecordType::AAAA, IpAddr::V6(_)))
 }
 
-pub(super) fn address(owner: &Name, ip: IpAddr) -> Record {
-    record(owner, ip.into())
+pub(super) fn address(owner: &Name, ttl: u32, ip: IpAddr) -> Record {
+    record(owner, ttl, ip.into())
 }
 
-pub(super) fn alias(owner: &Name, target: Name) -> Record {
-    record(owner, RData::CNAME(CNAME(target)))
+pub(super) fn alias(owner: &Name, ttl: u32, target: Name) -> Record {
+    record(owner, ttl, RData::CNAME(CNAME(target)))
 }
 
-pub(super) fn srv(owner: &Name, instance: &Instance, target: Name) -> Record {
+/// It is never cached, since an address passes from one owner to the next.
+pub(super) fn pointer(owner: &Name, target: Name) -> Record {
+    record(owner, 0, RData::PTR(PTR(target)))
+}
+
+pub(super) fn srv(owner: &Name, ttl: u32, instance: &Instance, target: Name) -> Record {
     let narrow = |number: u32| number.try_into().unwrap_or(u16::MAX);
     let port = instance.service.as_ref().map_or(0, |service| service.port);
-    record(owner, RData::SRV(SRV::new(SRV_PRIORITY, narrow(instance.weight()), narrow(port), target)))
+    record(owner, ttl, RData::SRV(SRV::new(SRV_PRIORITY, narrow(instance.weight()), narrow(port), target)))
 }
 
 /// One pair of a node's meta, as RFC 1464 writes attributes.
-pub(super) fn meta(owner: &Name, key: &str, value: &str) -> Option<Record> {
+pub(super) fn meta(owner: &Name, ttl: u32, key: &str, value: &str) -> Option<Record> {
     let is_bare = key.to_ascii_lowercase().starts_with(BARE_TEXT_PREFIX);
     // Keys hold nothing that needs quoting.
     let text = if is_bare { value.to_owned() } else { format!("{key}={}", value.replace('`', "``")) };
     // A TXT record has at least one string.
     let strings = if text.is_empty() { vec![&[][..]] } else { text.as_bytes().chunks(TXT_STRING_BYTES).collect() };
-    TXT::try_new(strings.into_iter()).ok().map(|text| record(owner, RData::TXT(text)))
+    TXT::try_new(strings.into_iter()).ok().map(|text| record(owner, ttl, RData::TXT(text)))
 }
 
-fn record(owner: &Name, data: RData) -> Record {
-    Record::from_rdata(owner.clone(), TTL, data)
+fn record(owner: &Name, ttl: u32, data: RData) -> Record {
+    Record::from_rdata(owner.clone(), ttl, data)
 }
 
 /// Labels are taken as bytes, since hickory's text forms refuse or rewrite much that the catalog allows.
 fn name_of<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<Name> {
     labels.into_iter().try_fold(Name::root(), |name, label| name.append_label(label.as_bytes()).ok())
-}
-
-fn fixed(labels: &[&'static str]) -> Name {
-    name_of(labels.iter().copied().chain([ZONE])).expect("the zone's own names are valid")
 }

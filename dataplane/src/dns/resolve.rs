@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, net::IpAddr};
 
 use hickory_proto::rr::{Name, Record, RecordType};
 use legation_proto::{
-    All, Health, Instance, Node, Query, RowType,
+    Health, Instance, Node, Query, RowType, Service,
     names::{fold, same},
     query::Kind,
 };
 use rand::{Rng, seq::SliceRandom};
 
 use super::{
-    lookup::{Lookup, ServiceLookup, is_in_zone},
+    lookup::{Lookup, ServiceLookup},
     records::{self, Host, Zone, asks_for},
 };
 
@@ -19,6 +19,8 @@ use super::{
 const MAX_ALIASES: usize = 3;
 /// How many addresses go beside an SRV record whose target is itself a service.
 const MAX_GLUE: usize = 3;
+/// `in-addr.arpa` and `ip6.arpa`.
+const REVERSE_ZONE_LABELS: usize = 2;
 
 /// The rows that are at hand.
 pub(super) trait Catalog {
@@ -46,6 +48,10 @@ pub(super) struct Resolution {
     pub(super) aliases: Vec<Record>,
     /// In random order, so that any first few are a fair sample.
     pub(super) answers: Vec<Answer>,
+    /// The aliases end at this name, whose addresses only a recursor can find.
+    pub(super) elsewhere: Option<Name>,
+    /// There are more answers than the reply has room for.
+    pub(super) partial: bool,
     /// The answers are no sample, and a part of them would mislead.
     pub(super) indivisible: bool,
     pub(super) authority: Option<Record>,
@@ -66,6 +72,8 @@ struct Question<'a> {
     kind: RecordType,
     max_answers: usize,
     aliases_left: usize,
+    /// For the records that answer it.
+    ttl: u32,
 }
 
 pub(super) struct Resolver<'a, C, R> {
@@ -84,54 +92,82 @@ impl Resolution {
         Self { no_such_name: !has_names_under_it, ..Self::default() }
     }
 
+    /// Adds what a recursor found for the name that lies [elsewhere](Self::elsewhere).
+    pub(super) fn complete(&mut self, found: Vec<Record>) {
+        let (addresses, aliases): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|record| record.record_type().is_ip_addr());
+        self.aliases.extend(aliases);
+        self.answers.extend(Self::of(addresses).answers);
+    }
+
     fn is_empty(&self) -> bool {
         self.aliases.is_empty() && self.answers.is_empty()
     }
 }
 
 impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
-    /// Answers a question about a name in the zone.
+    /// Answers a question about a name in the zone, or about an address.
     pub(super) fn resolve(
         &mut self,
         name: &Name,
         kind: RecordType,
         max_answers: usize,
     ) -> Result<Resolution, NotLoaded> {
-        let mut resolution = self.answer(Question { name, kind, max_answers, aliases_left: MAX_ALIASES })?;
+        let mut resolution = self.answer(Question { name, kind, max_answers, aliases_left: MAX_ALIASES, ttl: 0 })?;
         if resolution.is_empty() {
-            resolution.authority = Some(self.zone.soa());
+            let apex = self.zone.config.domain_of(name).cloned().unwrap_or_else(|| name.trim_to(REVERSE_ZONE_LABELS));
+            resolution.authority = Some(self.zone.soa(&apex));
+        }
+        if !self.zone.config.additional_meta {
+            resolution.meta.clear();
         }
         Ok(resolution)
     }
 
     fn answer(&mut self, question: Question) -> Result<Resolution, NotLoaded> {
-        match Lookup::of(question.name, self.zone.datacenter) {
+        let config = self.zone.config;
+        match Lookup::of(question.name, config, self.zone.datacenter) {
             Lookup::Apex => Ok(self.apex(question.kind)),
-            Lookup::Branch => Ok(Resolution::absent(true)),
+            Lookup::Branch | Lookup::ReverseBranch => Ok(Resolution::absent(true)),
             Lookup::Nothing => Ok(Resolution::absent(false)),
-            Lookup::Address(ip) => Ok(addresses(question, [ip])),
-            Lookup::Node(node) => self.node(question, node),
-            Lookup::Service(service) => self.service(question, &service),
+            Lookup::Address(ip) => Ok(self.addresses(Question { ttl: config.node_ttl, ..question }, [ip])),
+            Lookup::Node(node) => self.node(Question { ttl: config.node_ttl, ..question }, node),
+            Lookup::Service(service) => {
+                self.service(Question { ttl: config.ttl_of_service(&service.name), ..question }, &service)
+            }
+            Lookup::Reverse(ip) => self.reverse(question, ip),
+            Lookup::Outside => Ok(Resolution { elsewhere: Some(question.name.clone()), ..Resolution::default() }),
         }
     }
 
     fn apex(&self, kind: RecordType) -> Resolution {
         match kind {
-            RecordType::SOA | RecordType::ANY => {
-                Resolution { authority: Some(self.zone.name_server()), ..Resolution::of([self.zone.soa()]) }
-            }
+            RecordType::SOA | RecordType::ANY => Resolution {
+                authority: Some(self.zone.name_server()),
+                ..Resolution::of([self.zone.soa(self.zone.domain)])
+            },
             RecordType::NS => Resolution::of([self.zone.name_server()]),
             _ => Resolution::default(),
         }
     }
 
+    /// The first node at an address, or else the first service.
+    fn reverse(&self, question: Question, ip: IpAddr) -> Result<Resolution, NotLoaded> {
+        let rows = self.rows(Query::at_address(ip))?;
+        let nodes = rows.of_type::<Node>().filter_map(|node| self.zone.node_name(&node.name));
+        let services = rows.of_type::<Service>().filter_map(|service| self.zone.service_name(&service.name));
+        let Some(target) = nodes.chain(services).next() else { return Ok(Resolution::absent(false)) };
+        let is_asked_for = matches!(question.kind, RecordType::PTR | RecordType::ANY);
+        Ok(Resolution::of(is_asked_for.then(|| records::pointer(question.name, target))))
+    }
+
     fn node(&mut self, question: Question, name: String) -> Result<Resolution, NotLoaded> {
         let rows = self.rows(Query::new(Kind::NodeServices(name.clone())))?;
         let Some(node) = rows.of_type::<Node>().next() else {
-            let nodes = self.rows(Query::new(Kind::Nodes(All {})))?;
-            return Ok(Resolution::absent(nodes.of_type::<Node>().any(|node| is_under(&node.name, &name))));
+            let under = self.rows(Query::new(Kind::NodeSuffix(name)))?;
+            return Ok(Resolution::absent(under.of_type::<Node>().next().is_some()));
         };
-        let meta = meta_of(question.name, node);
+        let meta = meta_of(question.name, question.ttl, node);
         if question.kind == RecordType::TXT {
             return Ok(Resolution { indivisible: true, ..Resolution::of(meta) });
         }
@@ -147,7 +183,8 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
     fn service(&mut self, question: Question, lookup: &ServiceLookup) -> Result<Resolution, NotLoaded> {
         let query = if lookup.mesh { Query::mesh_health(&lookup.name) } else { Query::health(&lookup.name) };
         let rows = self.rows(query)?;
-        let healthy = || rows.of_type::<Instance>().filter(|instance| instance.health() != Health::Critical);
+        let worst = if self.zone.config.only_passing { Health::Passing } else { Health::Warning };
+        let healthy = || rows.of_type::<Instance>().filter(move |instance| instance.health() >= worst);
         let is_tagged = |instance: &&Instance| {
             lookup.tag.as_ref().is_none_or(|wanted| tags_of(instance).any(|tag| same(tag, wanted)))
         };
@@ -158,8 +195,9 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         }
         instances.shuffle(&mut self.random);
         if question.kind == RecordType::SRV {
+            let partial = instances.len() > question.max_answers;
             instances.truncate(question.max_answers);
-            return self.locations(question, &instances);
+            return Ok(Resolution { partial, ..self.locations(question, &instances)? });
         }
         self.hosts(question, instances.iter().filter_map(|instance| Host::parse(instance.address())))
     }
@@ -173,22 +211,32 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
                 Host::Name(name) => hostname = Some(name),
             }
         }
-        let Some(target) = hostname.filter(|_| ips.is_empty()) else { return Ok(addresses(question, ips)) };
+        let Some(target) = hostname.filter(|_| ips.is_empty()) else { return Ok(self.addresses(question, ips)) };
         let mut resolution = self.follow(Question { name: &target, ..question })?;
-        resolution.aliases.insert(0, records::alias(question.name, target));
+        resolution.aliases.insert(0, records::alias(question.name, question.ttl, target));
         Ok(resolution)
     }
 
-    /// The addresses of a hostname, if it is in the zone.
+    /// One record for each distinct address of the family that was asked for.
+    fn addresses(&self, question: Question, ips: impl IntoIterator<Item = IpAddr>) -> Resolution {
+        let mut seen = BTreeSet::new();
+        let wanted = ips.into_iter().filter(|&ip| asks_for(question.kind, ip) && seen.insert(ip));
+        let mut wanted = wanted.take(self.zone.config.a_record_limit);
+        let given = wanted.by_ref().take(question.max_answers);
+        let resolution = Resolution::of(given.map(|ip| records::address(question.name, question.ttl, ip)));
+        Resolution { partial: wanted.next().is_some(), ..resolution }
+    }
+
+    /// The addresses of a hostname, as far as the zone has them.
     fn follow(&mut self, question: Question) -> Result<Resolution, NotLoaded> {
         let wants_addresses = matches!(question.kind, RecordType::A | RecordType::AAAA | RecordType::ANY);
-        if !wants_addresses || question.aliases_left == 0 || !is_in_zone(question.name) {
+        if !wants_addresses || question.aliases_left == 0 {
             return Ok(Resolution::default());
         }
-        let Resolution { aliases, mut answers, .. } =
+        let Resolution { aliases, mut answers, elsewhere, partial, .. } =
             self.answer(Question { aliases_left: question.aliases_left - 1, ..question })?;
         answers.retain(|answer| answer.record.record_type().is_ip_addr());
-        Ok(Resolution { aliases, answers, ..Resolution::default() })
+        Ok(Resolution { aliases, answers, elsewhere, partial, ..Resolution::default() })
     }
 
     /// An SRV record for each instance.
@@ -197,12 +245,14 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         let mut described = BTreeSet::new();
         for instance in instances {
             let Some((target, glue)) = self.target(question, instance)? else { continue };
-            resolution.answers.push(Answer { record: records::srv(question.name, instance, target), glue });
+            resolution
+                .answers
+                .push(Answer { record: records::srv(question.name, question.ttl, instance, target), glue });
             if let Some(node) = instance.node.as_ref().filter(|node| !node.meta.is_empty())
                 && described.insert(&node.name)
                 && let Some(owner) = self.zone.node_name(&node.name)
             {
-                resolution.meta.extend(meta_of(&owner, node));
+                resolution.meta.extend(meta_of(&owner, question.ttl, node));
             }
         }
         Ok(resolution)
@@ -215,7 +265,7 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
                 let is_at_node = instance.service.as_ref().is_none_or(|service| service.address.is_empty());
                 let node = instance.node.as_ref().filter(|_| is_at_node);
                 let name = node.and_then(|node| self.zone.node_name(&node.name)).or_else(|| self.zone.address_name(ip));
-                name.map(|name| (name.clone(), vec![records::address(&name, ip)]))
+                name.map(|name| (name.clone(), vec![records::address(&name, question.ttl, ip)]))
             }
             Some(Host::Name(name)) => {
                 let found =
@@ -232,22 +282,15 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
     }
 }
 
-/// One record for each distinct address of the family that was asked for.
-fn addresses(question: Question, ips: impl IntoIterator<Item = IpAddr>) -> Resolution {
-    let mut seen = BTreeSet::new();
-    let wanted = ips.into_iter().filter(|&ip| asks_for(question.kind, ip) && seen.insert(ip));
-    Resolution::of(wanted.take(question.max_answers).map(|ip| records::address(question.name, ip)))
-}
-
-fn meta_of(owner: &Name, node: &Node) -> impl Iterator<Item = Record> {
-    node.meta.iter().filter_map(move |(key, value)| records::meta(owner, key, value))
+fn meta_of(owner: &Name, ttl: u32, node: &Node) -> impl Iterator<Item = Record> {
+    node.meta.iter().filter_map(move |(key, value)| records::meta(owner, ttl, key, value))
 }
 
 fn tags_of(instance: &Instance) -> impl Iterator<Item = &String> {
     instance.service.iter().flat_map(|service| &service.tags)
 }
 
-/// Whether a dotted tag or node name lies under a folded one, as `a.b` does under `b`.
+/// Whether a dotted tag lies under a folded one, as `a.b` does under `b`.
 fn is_under(name: &str, parent: &str) -> bool {
     name.contains('.') && fold(name).strip_suffix(parent).is_some_and(|start| start.ends_with('.'))
 }

@@ -1,31 +1,37 @@
-//! Answers from the uplink's views, and waits for those that are not loaded.
+//! Answers from the uplink's views, and waits for those that are not loaded, or for a recursor.
 
 use std::{
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use hickory_proto::op::ResponseCode;
+use hickory_proto::{op::ResponseCode, rr::RecordType};
 use legation_proto::{Query, RowType};
 use legation_uplink::{Answer, Status, Uplink};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{
+    DnsConfig,
     records::Zone,
-    resolve::{Catalog, NotLoaded, Resolver, Rows},
+    recursors,
+    resolve::{Catalog, NotLoaded, Resolution, Resolver, Rows},
     wire::{Request, Transport},
 };
 
 /// How long a query waits for its data. It is below the time after which resolvers give up and ask again.
 const LOAD_DEADLINE: Duration = Duration::from_millis(1500);
-/// How many queries may wait at once. More are failed at once.
+/// How many queries may wait for their data at once. More are failed at once.
 pub(super) const MAX_WAITING: usize = 1024;
+/// The same for recursors, apart so that an outage of either leaves the other's names alone. Each holds a socket.
+pub(super) const MAX_RECURSING: usize = 256;
 
 pub(super) struct Responder {
     uplink: Uplink,
     status: watch::Receiver<Status>,
     node: String,
+    config: watch::Receiver<Arc<DnsConfig>>,
     waiting: Arc<Semaphore>,
+    recursing: Arc<Semaphore>,
 }
 
 pub(super) enum Response {
@@ -34,11 +40,26 @@ pub(super) enum Response {
     Later(Box<Waiting>),
 }
 
-/// A query whose data is not loaded.
+/// A query that cannot be answered at once.
 pub(super) struct Waiting {
     responder: Arc<Responder>,
     request: Request,
-    _place: OwnedSemaphorePermit,
+    /// Absent while its data is not loaded.
+    errand: Option<Errand>,
+    place: OwnedSemaphorePermit,
+}
+
+/// What the views make of a query.
+enum Outcome {
+    Reply(Option<Vec<u8>>),
+    Errand(Errand),
+}
+
+/// What a query needs from a recursor.
+enum Errand {
+    Forward,
+    /// The addresses at the end of the resolution's aliases.
+    Complete(Box<Resolution>),
 }
 
 enum Missing {
@@ -46,71 +67,138 @@ enum Missing {
     Rows(Query),
 }
 
+/// The views that are loaded, and younger than `max_age`.
+struct Views<'a> {
+    uplink: &'a Uplink,
+    max_age: Option<Duration>,
+}
+
 impl Responder {
-    pub(super) fn new(uplink: Uplink, node: String) -> Self {
-        Self { status: uplink.watch_status(), uplink, node, waiting: Arc::new(Semaphore::new(MAX_WAITING)) }
+    pub(super) fn new(uplink: Uplink, node: String, config: watch::Receiver<Arc<DnsConfig>>) -> Self {
+        let [waiting, recursing] = [MAX_WAITING, MAX_RECURSING].map(|places| Arc::new(Semaphore::new(places)));
+        Self { status: uplink.watch_status(), uplink, node, config, waiting, recursing }
     }
 
     pub(super) fn respond(self: &Arc<Self>, packet: &[u8], transport: Transport) -> Response {
-        let request = match Request::read(packet, transport) {
+        let config = self.config.borrow().clone();
+        let request = match Request::read(packet, transport, config) {
             Ok(request) => request,
             Err(reply) => return Response::Now(reply),
         };
-        if let Ok(reply) = self.answer(&request) {
-            return Response::Now(reply);
-        }
-        match self.waiting.clone().try_acquire_owned() {
-            Ok(place) => Response::Later(Box::new(Waiting { responder: self.clone(), request, _place: place })),
+        let (errand, places) = match self.answer(&request, request.config().max_age) {
+            Ok(Outcome::Reply(reply)) => return Response::Now(reply),
+            Ok(Outcome::Errand(errand)) => (Some(errand), &self.recursing),
+            Err(_) => (None, &self.waiting),
+        };
+        match places.clone().try_acquire_owned() {
+            Ok(place) => Response::Later(Box::new(Waiting { responder: self.clone(), request, errand, place })),
             Err(_) => Response::Now(request.fail(ResponseCode::ServFail)),
         }
     }
 
-    fn answer(&self, request: &Request) -> Result<Option<Vec<u8>>, Missing> {
+    fn answer(&self, request: &Request, max_age: Option<Duration>) -> Result<Outcome, Missing> {
+        if request.is_for_recursors() {
+            return Ok(Outcome::Errand(Errand::Forward));
+        }
+        let (config, name) = (request.config(), &request.question.name);
         let datacenter = self.status.borrow().datacenter.clone().ok_or(Missing::Datacenter)?;
         // Serial numbers wrap by design.
         let serial = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
-        let zone = Zone { datacenter: &datacenter, node: &self.node, serial };
-        let resolution = Resolver { zone, catalog: &self.uplink, random: rand::rng() }
-            .resolve(&request.question.name, request.question.query_type, request.max_answers())
+        let domain = config.domain_of(name).unwrap_or(&config.domain);
+        let zone = Zone { config, domain, datacenter: &datacenter, node: &self.node, serial };
+        let resolution = Resolver { zone, catalog: &Views { uplink: &self.uplink, max_age }, random: rand::rng() }
+            .resolve(name, request.question.query_type, request.max_answers())
             .map_err(|NotLoaded(query)| Missing::Rows(query))?;
-        Ok(request.reply(&resolution))
+        Ok(if resolution.no_such_name && request.falls_to_recursors() {
+            Outcome::Errand(Errand::Forward)
+        } else if resolution.elsewhere.is_some() && !config.recursors.is_empty() {
+            Outcome::Errand(Errand::Complete(Box::new(resolution)))
+        } else {
+            Outcome::Reply(request.reply(&resolution))
+        })
     }
 
     /// Loads what the answer needs, which for a chain of CNAMEs is one view after another.
-    async fn load_and_answer(&self, request: &Request) -> Option<Vec<u8>> {
-        let mut held = Vec::new();
+    async fn load_and_answer(&self, request: &Request) -> Option<Outcome> {
+        let (mut held, mut max_age) = (Vec::new(), request.config().max_age);
         loop {
-            match self.answer(request) {
-                Ok(reply) => return reply,
+            match self.answer(request, max_age) {
+                Ok(outcome) => return Some(outcome),
                 Err(Missing::Datacenter) => {
                     self.status.clone().wait_for(|status| status.datacenter.is_some()).await.ok()?;
                 }
                 Err(Missing::Rows(query)) => {
                     let view = self.uplink.tentative_view(query);
+                    if max_age.take().is_some() {
+                        self.uplink.barrier().await.ok()?;
+                    }
                     view.loaded().await.ok()?;
                     held.push(view);
                 }
             }
         }
     }
-}
 
-impl Waiting {
-    /// The reply once its data is loaded, or else SERVFAIL: NXDOMAIN would say that a live service is gone.
-    pub(super) async fn reply(&self) -> Option<Vec<u8>> {
-        let answered = tokio::time::timeout(LOAD_DEADLINE, self.responder.load_and_answer(&self.request)).await;
-        answered.ok().flatten().or_else(|| {
-            tracing::debug!(name = %self.request.question.name, "no server gave the data for a DNS query");
-            self.request.fail(ResponseCode::ServFail)
+    /// With no data in time, it is SERVFAIL: NXDOMAIN would say that a live service is gone.
+    async fn answer_in_time(&self, request: &Request) -> Outcome {
+        let answered = tokio::time::timeout(LOAD_DEADLINE, self.load_and_answer(request)).await;
+        answered.ok().flatten().unwrap_or_else(|| {
+            tracing::debug!(name = %request.question.name, "no server gave the data for a DNS query");
+            if request.falls_to_recursors() {
+                Outcome::Errand(Errand::Forward)
+            } else {
+                Outcome::Reply(request.fail(ResponseCode::ServFail))
+            }
         })
     }
 }
 
-impl Catalog for Uplink {
+impl Waiting {
+    pub(super) async fn reply(self: Box<Self>) -> Option<Vec<u8>> {
+        let Self { responder, request, errand, place } = *self;
+        if let Some(errand) = errand {
+            return errand.run(&request).await;
+        }
+        let outcome = responder.answer_in_time(&request).await;
+        drop(place);
+        match outcome {
+            Outcome::Reply(reply) => reply,
+            Outcome::Errand(errand) => match responder.recursing.clone().try_acquire_owned() {
+                Ok(_place) => errand.run(&request).await,
+                Err(_) => request.fail(ResponseCode::ServFail),
+            },
+        }
+    }
+}
+
+impl Errand {
+    async fn run(self, request: &Request) -> Option<Vec<u8>> {
+        match self {
+            Self::Forward => {
+                let (query, transport) = request.forwarded();
+                match recursors::ask(request.config(), &query, transport).await {
+                    Some(reply) => request.relay(reply),
+                    None => request.fail(ResponseCode::ServFail),
+                }
+            }
+            Self::Complete(mut resolution) => {
+                // Resolvers answer ANY with whatever they happen to hold.
+                let kind = Some(request.question.query_type).filter(|kind| kind.is_ip_addr()).unwrap_or(RecordType::A);
+                let found = recursors::look_up(request.config(), resolution.elsewhere.take()?, kind).await;
+                // The alias alone is still true, and a client may have another way to follow it.
+                resolution.complete(found.unwrap_or_default());
+                request.reply(&resolution)
+            }
+        }
+    }
+}
+
+impl Catalog for Views<'_> {
     type Rows = Answer;
 
     fn get(&self, query: Query) -> Option<Answer> {
-        self.tentative_view(query).current()
+        let view = self.uplink.tentative_view(query);
+        self.max_age.is_none_or(|limit| view.age().is_some_and(|age| age < limit)).then(|| view.current())?
     }
 }
 

@@ -4,7 +4,7 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
@@ -52,10 +52,14 @@ async fn converse(connection: TcpStream, responder: Arc<Responder>) -> io::Resul
     let mut replies =
         pin!(queries.map(move |query| respond(responder.clone(), query)).buffer_unordered(PIPELINE_DEPTH));
     while let Some(Some(reply)) = replies.next().await {
-        let length = u16::try_from(reply.len()).map_err(io::Error::other)?;
-        timeout(IDLE_TIMEOUT, writer.write_all(&[&length.to_be_bytes(), &reply[..]].concat())).await??;
+        timeout(IDLE_TIMEOUT, write_message(&mut writer, &reply)).await??;
     }
     Ok(())
+}
+
+pub(super) async fn write_message(writer: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(message.len()).map_err(io::Error::other)?;
+    writer.write_all(&[&length.to_be_bytes(), message].concat()).await
 }
 
 async fn read_query(reader: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {

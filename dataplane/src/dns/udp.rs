@@ -20,7 +20,7 @@ const RECEIVE_BYTES: usize = 64 * 1024;
 /// The most that one datagram holds.
 const DATAGRAM_BYTES: u16 = 65_507;
 /// The most that every IPv6 path carries in one piece.
-const UNFRAGMENTED_BYTES: u16 = 1232;
+pub(super) const UNFRAGMENTED_BYTES: u16 = 1232;
 
 /// A socket that replies from the address that was asked.
 pub(super) struct Socket {

@@ -1,23 +1,26 @@
 //! Reads queries, and writes replies that fit.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use hickory_proto::{
     op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode, emit_message_parts},
     rr::{DNSClass, Record, RecordType},
-    serialize::binary::{BinDecodable, BinEncoder},
+    serialize::binary::{BinDecodable, BinEncoder, NameEncoding},
 };
 
-use super::{lookup::is_in_zone, resolve::Resolution};
+use super::{DnsConfig, lookup::Lookup, resolve::Resolution};
 
 /// The size of a UDP reply without EDNS.
 const CLASSIC_BYTES: u16 = 512;
-/// The most answers in a reply of that size. Stub resolvers sort addresses, which undoes shuffling a whole list.
-const CLASSIC_ANSWERS: usize = 3;
+/// The largest datagram that a recursor is asked for, which each query in flight needs a buffer for.
+const FORWARDED_BYTES: u16 = 4096;
 /// An A record whose name is a pointer.
 const SMALLEST_RECORD_BYTES: usize = 16;
 /// A query may carry an OPT record and a signature.
 const MAX_ADDITIONALS: u16 = 2;
+/// Where the header has TC.
+const FLAGS_BYTE: usize = 2;
+const TC_BIT: u8 = 0b10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Transport {
@@ -26,7 +29,7 @@ pub(super) enum Transport {
     Tcp,
 }
 
-/// A sound question about a name in the zone.
+/// A sound question that the zone or a recursor can answer.
 #[derive(Debug)]
 pub(super) struct Request {
     pub(super) question: Query,
@@ -38,16 +41,19 @@ pub(super) struct Request {
 struct Envelope {
     metadata: Metadata,
     edns: Option<Edns>,
+    transport: Transport,
     max_bytes: u16,
+    /// The settings as the query arrived, whatever is reloaded while it waits.
+    config: Arc<DnsConfig>,
 }
 
 impl Request {
     /// Reads a packet. The error is the reply to one that cannot be answered, if it deserves any.
-    pub(super) fn read(packet: &[u8], transport: Transport) -> Result<Self, Option<Vec<u8>>> {
+    pub(super) fn read(packet: &[u8], transport: Transport, config: Arc<DnsConfig>) -> Result<Self, Option<Vec<u8>>> {
         // To answer a reply could start a loop with another server.
         let header = Header::from_bytes(packet).ok().filter(|header| header.message_type == MessageType::Query);
         let header = header.ok_or(None)?;
-        let bare = Envelope::new(&header.metadata, None, transport);
+        let bare = Envelope::new(&header.metadata, None, transport, config);
         if header.op_code != OpCode::Query {
             return Err(bare.empty(None, ResponseCode::NotImp));
         }
@@ -57,17 +63,70 @@ impl Request {
         let parts = message.flatten().and_then(|mut message| Some((message.queries.pop()?, message.edns)));
         let (question, edns) = parts.ok_or_else(|| bare.empty(None, ResponseCode::FormErr))?;
 
-        let request = Self { question, envelope: Envelope::new(&header.metadata, edns.as_ref(), transport) };
-        match objection(&request.question, edns.as_ref()) {
+        let request =
+            Self { question, envelope: Envelope::new(&header.metadata, edns.as_ref(), transport, bare.config) };
+        match request.objection(edns.as_ref()) {
             Some(code) => Err(request.fail(code)),
             None => Ok(request),
         }
     }
 
+    pub(super) fn config(&self) -> &DnsConfig {
+        &self.envelope.config
+    }
+
+    /// What the name means, unless it is in the zone.
+    fn beyond_the_zone(&self) -> Option<Lookup> {
+        let name = &self.question.name;
+        self.config().domain_of(name).is_none().then(|| Lookup::beyond_the_zone(name))
+    }
+
+    /// Whether only a recursor can answer.
+    ///
+    /// A resolver that walks down to an address label by label does not ask for recursion, and must hear no NXDOMAIN
+    /// on its way.
+    pub(super) fn is_for_recursors(&self) -> bool {
+        !self.config().recursors.is_empty()
+            && match self.beyond_the_zone() {
+                Some(Lookup::Outside) => true,
+                Some(Lookup::ReverseBranch) => self.envelope.metadata.recursion_desired,
+                _ => false,
+            }
+    }
+
+    /// Whether a recursor may know the name when the catalog does not, which is so for an address.
+    pub(super) fn falls_to_recursors(&self) -> bool {
+        !self.config().recursors.is_empty() && self.beyond_the_zone().is_some()
+    }
+
+    /// The same question for a recursor, and the way to send it. It has a new id, and none of the client's options.
+    pub(super) fn forwarded(&self) -> (Message, Transport) {
+        let Envelope { metadata, edns, transport, max_bytes, .. } = &self.envelope;
+        let largest = FORWARDED_BYTES.min(*max_bytes);
+        let mut query = Message::query();
+        query.metadata.recursion_desired = metadata.recursion_desired;
+        query.metadata.checking_disabled = metadata.checking_disabled;
+        query.add_query(self.question.clone());
+        if let Some(edns) = edns {
+            query.edns.insert(edns.clone()).set_max_payload(largest);
+        }
+        (query, if *transport == Transport::Tcp { Transport::Tcp } else { Transport::Udp(largest) })
+    }
+
+    /// A recursor's reply to the [forwarded](Self::forwarded) query, as the client's.
+    pub(super) fn relay(&self, mut reply: Vec<u8>) -> Option<Vec<u8>> {
+        let Envelope { metadata, transport, max_bytes, .. } = self.envelope;
+        if transport != Transport::Tcp && reply.len() > FORWARDED_BYTES.min(max_bytes).into() {
+            return self.truncated(metadata);
+        }
+        *reply.first_chunk_mut()? = metadata.id.to_be_bytes();
+        Some(reply)
+    }
+
     /// How many of a service's instances are worth making records for.
     pub(super) fn max_answers(&self) -> usize {
         match self.envelope.max_bytes {
-            CLASSIC_BYTES => CLASSIC_ANSWERS,
+            CLASSIC_BYTES => self.config().udp_answer_limit,
             bytes => usize::from(bytes) / SMALLEST_RECORD_BYTES,
         }
     }
@@ -78,14 +137,17 @@ impl Request {
 
     /// The reply, with as much as fits: node meta is left out first, and then answers.
     ///
-    /// Any sample of a service's instances is a good answer, so for them TC is set only when none fits.
+    /// Any sample of a service's instances is a good answer, so by default TC is set only when none fits.
     pub(super) fn reply(&self, resolution: &Resolution) -> Option<Vec<u8>> {
         let mut metadata = self.envelope.metadata;
         metadata.authoritative = true;
         if resolution.no_such_name {
             metadata.response_code = ResponseCode::NXDomain;
         }
+        let flags_samples = self.config().enable_truncate && self.envelope.transport != Transport::Tcp;
         let encode = |count: usize, meta: &[Record]| {
+            let mut metadata = metadata;
+            metadata.truncation = flags_samples && (resolution.partial || count < resolution.answers.len());
             let answers = &resolution.answers[..count];
             let mut targets = HashSet::new();
             let glue =
@@ -100,21 +162,23 @@ impl Request {
         };
         let all = resolution.answers.len();
         let sample = || if resolution.indivisible { None } else { largest(all, |count| encode(count, &[])) };
-        encode(all, &resolution.meta).or_else(sample).or_else(|| {
-            let mut metadata = metadata;
-            metadata.truncation = true;
-            self.envelope.encode(&metadata, Some(&self.question), [], None, [])
-        })
+        encode(all, &resolution.meta).or_else(sample).or_else(|| self.truncated(metadata))
     }
-}
 
-fn objection(question: &Query, edns: Option<&Edns>) -> Option<ResponseCode> {
-    if edns.is_some_and(|edns| edns.version() > 0) {
-        Some(ResponseCode::BADVERS)
-    } else if !is_in_zone(&question.name) || !matches!(question.query_class, DNSClass::IN | DNSClass::ANY) {
-        Some(ResponseCode::Refused)
-    } else {
-        matches!(question.query_type, RecordType::AXFR | RecordType::IXFR).then_some(ResponseCode::NotImp)
+    fn truncated(&self, mut metadata: Metadata) -> Option<Vec<u8>> {
+        metadata.truncation = true;
+        self.envelope.encode(&metadata, Some(&self.question), [], None, [])
+    }
+
+    fn objection(&self, edns: Option<&Edns>) -> Option<ResponseCode> {
+        let is_nobodys = self.config().recursors.is_empty() && self.beyond_the_zone() == Some(Lookup::Outside);
+        if edns.is_some_and(|edns| edns.version() > 0) {
+            Some(ResponseCode::BADVERS)
+        } else if is_nobodys || !matches!(self.question.query_class, DNSClass::IN | DNSClass::ANY) {
+            Some(ResponseCode::Refused)
+        } else {
+            matches!(self.question.query_type, RecordType::AXFR | RecordType::IXFR).then_some(ResponseCode::NotImp)
+        }
     }
 }
 
@@ -132,7 +196,7 @@ fn largest<T>(most: usize, attempt: impl Fn(usize) -> Option<T>) -> Option<T> {
 }
 
 impl Envelope {
-    fn new(query: &Metadata, edns: Option<&Edns>, transport: Transport) -> Self {
+    fn new(query: &Metadata, edns: Option<&Edns>, transport: Transport, config: Arc<DnsConfig>) -> Self {
         let offered = edns.map_or(CLASSIC_BYTES, Edns::max_payload).max(CLASSIC_BYTES);
         let edns = edns.map(|theirs| {
             let mut ours = Edns::new();
@@ -143,7 +207,9 @@ impl Envelope {
             Transport::Udp(largest) => offered.min(largest),
             Transport::Tcp => u16::MAX,
         };
-        Self { metadata: Metadata::response_from_request(query), edns, max_bytes }
+        let mut metadata = Metadata::response_from_request(query);
+        metadata.recursion_available = !config.recursors.is_empty();
+        Self { metadata, edns, transport, max_bytes, config }
     }
 
     fn empty(&self, question: Option<&Query>, code: ResponseCode) -> Option<Vec<u8>> {
@@ -164,8 +230,13 @@ impl Envelope {
         let mut packet = Vec::with_capacity(CLASSIC_BYTES.into());
         let mut encoder = BinEncoder::new(&mut packet);
         encoder.set_max_size(self.max_bytes);
+        if !self.config.compression {
+            encoder.set_name_encoding(NameEncoding::Uncompressed);
+        }
+        let mut unflagged = *metadata;
+        unflagged.truncation = false;
         let written = emit_message_parts(
-            metadata,
+            &unflagged,
             &mut question.into_iter(),
             &mut answers.into_iter(),
             &mut authority.into_iter(),
@@ -175,6 +246,10 @@ impl Envelope {
             &mut encoder,
         );
         // The encoder tells of records that it left out by setting TC.
-        (written.ok()?.truncation == metadata.truncation).then_some(packet)
+        if written.ok()?.truncation {
+            return None;
+        }
+        packet[FLAGS_BYTE] |= if metadata.truncation { TC_BIT } else { 0 };
+        Some(packet)
     }
 }

@@ -29,6 +29,7 @@ mod write;
 use legation_host::Readiness;
 use legation_local::Local;
 use legation_uplink::Uplink;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -39,6 +40,9 @@ pub use self::{
     tls::{Tls, TlsError, TlsFiles},
 };
 use crate::mesh::Leaves;
+
+/// Asks for a reload, and takes its warnings, or why it failed.
+pub type ReloadRequest = oneshot::Sender<Result<Vec<String>, String>>;
 
 /// The parts of a dataplane that the API reads and changes.
 #[derive(Clone)]
@@ -57,4 +61,6 @@ pub struct Context {
     pub events: Inbox,
     /// Cancelled when a client asks the dataplane to stop.
     pub leave: CancellationToken,
+    /// Where to ask for a reload.
+    pub reloads: mpsc::Sender<ReloadRequest>,
 }

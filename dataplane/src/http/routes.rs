@@ -53,6 +53,7 @@ static ROUTES: &[Route] = routes! {
     PUT    "/v1/agent/force-leave/{node}"               => members::force_leave,
     GET    "/v1/agent/metrics"                          => telemetry::metrics,
     GET    "/v1/agent/monitor"                          => telemetry::monitor,
+    PUT    "/v1/agent/reload"                           => agent::reload,
     PUT    "/v1/agent/maintenance"                      => agent::maintenance,
     GET    "/v1/agent/services"                         => own_services::list,
     GET    "/v1/agent/service/{service id}"             => own_services::get,

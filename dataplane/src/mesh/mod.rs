@@ -35,6 +35,7 @@ pub struct Mesh {
     envoy: Option<Envoy>,
     xds: JoinHandle<()>,
     stop_xds: DropGuard,
+    xds_ended: CancellationToken,
 }
 
 impl Mesh {
@@ -58,8 +59,18 @@ impl Mesh {
         let stop = CancellationToken::new();
         let serving =
             legation_xds::serve(xds, LocalProxies::new(sources, envoy.as_ref().map(Envoy::tracker)), stop.clone());
-        let xds = tokio::spawn(async { serving.await.unwrap_or_else(|error| tracing::error!("{error}")) });
-        Ok(Self { envoy, xds, stop_xds: stop.drop_guard() })
+        let xds_ended = CancellationToken::new();
+        let ending = xds_ended.clone().drop_guard();
+        let xds = tokio::spawn(async {
+            let _ending = ending;
+            serving.await.unwrap_or_else(|error| tracing::error!("{error}"));
+        });
+        Ok(Self { envoy, xds, stop_xds: stop.drop_guard(), xds_ended })
+    }
+
+    /// Resolves once the xDS server has ended, which before [`Self::stop`] is a failure.
+    pub fn xds_ended(&self) -> impl Future<Output = ()> + use<> {
+        self.xds_ended.clone().cancelled_owned()
     }
 
     /// Lets inbound connections end, and gives the application its time for outbound ones.

@@ -1,6 +1,6 @@
 //! Why a dataplane ends other than by being asked to.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use legation_host::DataDirError;
 use legation_uplink::LinkError;
@@ -16,6 +16,8 @@ pub(crate) enum RunError {
     System(io::Error),
     #[error(transparent)]
     DataDir(#[from] DataDirError),
+    #[error("cannot write the pid file {}: {}", .0.display(), .1)]
+    PidFile(PathBuf, io::Error),
     #[error("cannot serve {} on {address}: {source}; choose another address with --{}", endpoint.protocol, endpoint.flag)]
     Bind { endpoint: Endpoint, address: Address, source: io::Error },
     #[error(transparent)]

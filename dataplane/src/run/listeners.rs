@@ -17,7 +17,7 @@ const BACKLOG: u32 = 4096;
 /// Bound, but not served: a client that connects early waits in the kernel's queue.
 pub(super) struct Listeners {
     pub(super) http: Vec<http::Listener>,
-    pub(super) dns: Option<dns::Sockets>,
+    pub(super) dns: Vec<dns::Sockets>,
     pub(super) xds: Option<TcpListener>,
     /// The addresses with any port 0 filled in, for the log.
     pub(super) summary: String,
@@ -28,7 +28,7 @@ impl Listeners {
         let mut summary = Vec::new();
         Ok(Self {
             http: bind_api(addresses, access, &mut summary).await?,
-            dns: bind(Endpoint::DNS, addresses.dns, &mut summary, dns::Sockets::beside).await?,
+            dns: bind_dns(&addresses.dns, &mut summary).await?,
             xds: bind(Endpoint::XDS, addresses.xds, &mut summary, async |tcp| Ok(tcp)).await?,
             summary: summary.join(", "),
         })
@@ -56,6 +56,15 @@ async fn bind_api(
         listeners.extend(socket.map(|socket| http::Listener { socket, is_secure: endpoint == Endpoint::HTTPS }));
     }
     Ok(listeners)
+}
+
+async fn bind_dns(addresses: &[SocketAddr], summary: &mut Vec<String>) -> Result<Vec<dns::Sockets>, RunError> {
+    summary.extend(addresses.is_empty().then(|| "no DNS".to_owned()));
+    let mut sockets = Vec::new();
+    for &address in addresses {
+        sockets.extend(bind(Endpoint::DNS, Some(address), summary, dns::Sockets::beside).await?);
+    }
+    Ok(sockets)
 }
 
 async fn bind<T>(

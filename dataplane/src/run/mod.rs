@@ -2,12 +2,17 @@
 
 mod error;
 mod listeners;
+mod pid_file;
+mod reload;
 mod tasks;
+
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, linux};
 use legation_local::Local;
 use legation_uplink::Uplink;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -18,6 +23,9 @@ use crate::{
 };
 use error::RunError;
 use listeners::Listeners;
+use pid_file::PidFile;
+use reload::Reloader;
+pub(crate) use reload::Source;
 use tasks::Tasks;
 
 /// Fixed, so that a sidecar's memory does not grow with its machine's cores.
@@ -26,7 +34,7 @@ const WORKER_THREADS: usize = 2;
 const BLOCKING_THREADS: usize = 32;
 
 /// Runs until a signal or a failure.
-pub(crate) fn run(config: Config) -> Result<(), RunError> {
+pub(crate) fn run(config: Config, source: Source) -> Result<(), RunError> {
     linux::raise_open_file_limit();
     let _locked = config.data_dir.as_deref().map(DataDir::open).transpose()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -35,17 +43,16 @@ pub(crate) fn run(config: Config) -> Result<(), RunError> {
         .enable_all()
         .build()
         .map_err(RunError::System)?;
-    let outcome = runtime.block_on(live(config));
+    let outcome = runtime.block_on(live(config, source));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-async fn live(config: Config) -> Result<(), RunError> {
+async fn live(config: Config, source: Source) -> Result<(), RunError> {
     let mut signals = StopSignals::install().map_err(RunError::System)?;
-    let _ignored = ReloadSignal::install().map_err(RunError::System)?;
     let (dataplane, mut tasks) = tokio::select! {
-        started = Dataplane::start(config) => started?,
+        started = Dataplane::start(config, source) => started?,
         () = signals.next() => return Ok(()),
     };
     let serving = async {
@@ -78,16 +85,28 @@ struct Dataplane {
     mesh: Option<Mesh>,
     /// Stands in for a signal, when the API is asked to leave.
     leave: CancellationToken,
+    _pid_file: Option<PidFile>,
 }
 
 impl Dataplane {
     /// Whatever can fail comes before anything is registered or served, and nothing waits for a server.
-    async fn start(config: Config) -> Result<(Self, Tasks), RunError> {
+    async fn start(config: Config, source: Source) -> Result<(Self, Tasks), RunError> {
+        let hangups = ReloadSignal::install().map_err(RunError::System)?;
         let Listeners { http, dns, xds, summary } =
             Listeners::bind(&config.addresses, config.api.socket_access).await?;
+        // With the ports and the data directory taken, the file is no other dataplane's.
+        let pid_file = config.pid_file.as_deref().map(PidFile::write).transpose()?;
         let readiness = Readiness::default();
         let (uplink, local) = restore(&config, &readiness)?;
         let leaves = Leaves::open(uplink.clone(), config.data_dir.as_deref());
+        let reloader = Reloader {
+            source,
+            local: local.clone(),
+            dns: watch::Sender::new(Arc::new(config.dns)),
+            api: http::LiveOptions::new(config.api.options),
+            proxy_id: config.envoy.as_ref().map(|envoy| envoy.proxy_id.clone()),
+            unconfirmed: Some(config.definitions),
+        };
         let mesh_config = MeshConfig { default_bind: config.node.address, envoy: config.envoy };
         let mesh = match xds {
             Some(xds) => {
@@ -97,17 +116,18 @@ impl Dataplane {
         };
         info!(node = config.node.name, version = env!("CARGO_PKG_VERSION"), "serving {summary}");
 
-        let dataplane = Self { readiness, uplink, local, mesh, leave: CancellationToken::new() };
+        let dataplane = Self { readiness, uplink, local, mesh, leave: CancellationToken::new(), _pid_file: pid_file };
         let mut tasks = dataplane.spawn_core();
+        let (reloads, requests) = mpsc::channel(1);
         if !http.is_empty() {
-            let context = dataplane.http_context(leaves, config.servers.datacenter);
-            let options = http::LiveOptions::new(config.api.options);
-            tasks.spawn("HTTP", |stop| http::serve(http, options, context, stop).map(Ok));
+            let context = dataplane.http_context(leaves, config.servers.datacenter, reloads);
+            tasks.spawn("HTTP", |stop| http::serve(http, reloader.api.clone(), context, stop).map(Ok));
         }
-        if let Some(sockets) = dns {
-            let uplink = dataplane.uplink.clone();
-            tasks.spawn("DNS", |stop| dns::serve(sockets, uplink, config.node.name, stop).map(Ok));
+        if !dns.is_empty() {
+            let (uplink, settings) = (dataplane.uplink.clone(), reloader.dns.subscribe());
+            tasks.spawn("DNS", |stop| dns::serve(dns, uplink, config.node.name, settings, stop).map(Ok));
         }
+        tasks.spawn_until_stopped("reload", reloader.run(dataplane.uplink.clone(), hangups, requests));
         Ok((dataplane, tasks))
     }
 
@@ -117,20 +137,21 @@ impl Dataplane {
         tasks.spawn("local state", |stop| async move { local.run(&uplink, &readiness, stop).map(Ok).await });
         let uplink = self.uplink.clone();
         tasks.spawn("uplink", |stop| async move { Ok(uplink.run(stop).await?) });
+        if let Some(mesh) = &self.mesh {
+            tasks.spawn_until_stopped("xDS", mesh.xds_ended().map(Ok));
+        }
         tasks
     }
 
-    fn http_context(&self, leaves: Leaves, datacenter: Option<String>) -> http::Context {
+    fn http_context(
+        &self,
+        leaves: Leaves,
+        datacenter: Option<String>,
+        reloads: mpsc::Sender<http::ReloadRequest>,
+    ) -> http::Context {
         let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
-        http::Context {
-            uplink,
-            local,
-            leaves,
-            datacenter,
-            readiness,
-            events: http::Inbox::default(),
-            leave: self.leave.clone(),
-        }
+        let (events, leave) = (http::Inbox::default(), self.leave.clone());
+        http::Context { uplink, local, leaves, datacenter, readiness, events, leave, reloads }
     }
 
     async fn announce_readiness(&self) {

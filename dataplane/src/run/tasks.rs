@@ -26,6 +26,14 @@ impl Tasks {
         self.names.insert(self.running.spawn(task(self.stop.clone())).id(), name);
     }
 
+    /// For a task that has nothing to finish, and is simply dropped.
+    pub(super) fn spawn_until_stopped<F>(&mut self, name: &'static str, task: F)
+    where
+        F: Future<Output = Result<(), RunError>> + Send + 'static,
+    {
+        self.spawn(name, |stop| async move { stop.run_until_cancelled(task).await.unwrap_or(Ok(())) });
+    }
+
     /// Waits for any task to end.
     pub(super) async fn failure(&mut self) -> RunError {
         let id = match self.running.join_next_with_id().await {
@@ -54,7 +62,7 @@ mod tests {
     async fn a_task_that_returns_or_panics_is_a_failure_by_name() {
         let mut tasks = Tasks::default();
         tasks.spawn("steady", |_| pending());
-        tasks.spawn("brief", async |_| Ok(()));
+        tasks.spawn_until_stopped("brief", async { Ok(()) });
         assert!(matches!(tasks.failure().await, RunError::TaskEnded("brief")));
         tasks.spawn("broken", async |_| panic!("on purpose"));
         assert!(matches!(tasks.failure().await, RunError::TaskEnded("broken")));

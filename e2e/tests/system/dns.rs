@@ -1,8 +1,10 @@
 //! DNS, from a registration to an answer.
 
+use std::net::SocketAddr;
+
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
-use legation_e2e::{Cluster, Node, eventually_eq};
+use legation_e2e::{Cluster, Node, eventually_eq, port};
 use serde_json::json;
 
 fn register(edge: &Node, node: &str, address: &str, service: &str, status: &str) {
@@ -90,4 +92,58 @@ fn with_the_servers_down_a_known_name_outlives_a_flood_and_a_restart_and_a_new_o
     edge.restart();
     edge.wait_ready();
     assert_eq!(edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+}
+
+#[test]
+fn an_address_points_back_at_its_node_for_as_long_as_that_has_it() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    let owner = || edge.dns().answers("1.1.0.127.in-addr.arpa", RecordType::PTR);
+    assert_eq!(owner(), [""; 0]);
+    register(&edge, "one.east", "127.0.1.1", "web", "critical");
+    eventually_eq("the owner", owner, ["one.east.node.dc1.consul."]);
+    eventually_eq("the name above the node", || code(&edge, "east.node.consul"), ResponseCode::NoError);
+
+    edge.http().put("/v1/catalog/deregister", json!({"Node": "one.east"})).ok();
+    eventually_eq("the owner", owner, [""; 0]);
+    eventually_eq("the name above no node", || code(&edge, "east.node.consul"), ResponseCode::NXDomain);
+}
+
+#[test]
+fn a_recursor_answers_for_other_names_and_completes_an_alias() {
+    // Another cluster stands in for the world outside.
+    let (outside, cluster) = (Cluster::start(1), Cluster::start(1));
+    let recursor = outside.dataplane().flag("--domain", "example").start();
+    register(&recursor, "db", "127.0.1.9", "postgres", "passing");
+    let nobody = SocketAddr::new(cluster.site.next_ip(), port::DNS);
+    let launch = cluster.dataplane().flag("--recursor", nobody.to_string());
+    let edge = launch.flag("--recursor", recursor.at(port::DNS).to_string()).start();
+    register(&edge, "hosted", "db.node.example", "db", "passing");
+
+    for dns in [edge.dns(), edge.dns().over_tcp()] {
+        eventually_eq("the outside name", || dns.a("db.node.example"), ["127.0.1.9"]);
+        eventually_eq("the alias", || dns.a("db.service.consul"), ["127.0.1.9", "db.node.example."]);
+        let owner = || dns.answers("9.1.0.127.in-addr.arpa", RecordType::PTR);
+        eventually_eq("the outside address", owner, ["db.node.dc1.example."]);
+    }
+    recursor.kill();
+    assert_eq!(code(&edge, "db.node.example"), ResponseCode::ServFail);
+    assert_eq!(edge.dns().a("db.service.consul"), ["db.node.example."]);
+}
+
+#[test]
+fn a_dataplane_that_may_not_be_stale_fails_without_its_servers() {
+    let cluster = Cluster::start(1);
+    let start = |name: &str, setting: &str| {
+        let file = cluster.site.write(name, format!("dns_config {{ {setting} }}"));
+        cluster.dataplane().flag("--config-file", file).start()
+    };
+    let edges = [start("never.hcl", "allow_stale = false"), start("briefly.hcl", r#"max_stale = "1s""#)];
+    register(&edges[0], "one", "127.0.1.1", "web", "passing");
+    for edge in &edges {
+        eventually_eq("the address", || edge.dns().a("web.service.consul"), ["127.0.1.1"]);
+    }
+    cluster.servers[0].kill();
+    assert_eq!(code(&edges[0], "web.service.consul"), ResponseCode::ServFail);
+    eventually_eq("the answer once it is old", || code(&edges[1], "web.service.consul"), ResponseCode::ServFail);
 }

@@ -5,6 +5,7 @@
 mod api;
 mod bad_input;
 mod command_line;
+mod configuration;
 mod connections;
 mod demo;
 mod dns;
@@ -12,4 +13,6 @@ mod envoy;
 mod link;
 mod prometheus;
 mod sidecar;
+mod reload;
+mod resolvers;
 mod traffic;

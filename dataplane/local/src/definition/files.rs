@@ -16,6 +16,9 @@ pub struct Definitions {
 }
 
 impl Definitions {
+    /// The keys of a configuration that hold definitions.
+    pub const KEYS: [&str; 4] = ["service", "services", "check", "checks"];
+
     /// Reads those four keys from the top level of a configuration.
     pub fn read(fields: &mut Fields) -> Self {
         let services = ["service", "services"].into_iter().flat_map(|key| fields.list_with(key, Located::decode));
@@ -38,7 +41,9 @@ impl Definitions {
         let mut faults = Faults::default();
         let (mut services, mut checks) = (Ids::new("service"), Ids::new("check"));
         for Located { value, position } in &self.services {
-            faults.append(value.datacenter_faults(datacenter));
+            if datacenter.is_some() {
+                faults.append(value.datacenter_faults(datacenter));
+            }
             let sidecar = value.sidecar.clone().map(|sidecar| sidecar.with_port(1));
             // The sidecar and checks of a repeated service would only repeat the fault.
             for registration in std::iter::once(&value.main).chain(&sidecar) {

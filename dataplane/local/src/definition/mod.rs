@@ -14,7 +14,7 @@ pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Target, Thresholds, m
 pub use files::Definitions;
 pub(crate) use http::{HttpTarget, parse_url};
 pub(crate) use service::Registration;
-pub use service::{CatalogService, ServiceDefinition, locality, tenancy};
+pub use service::{CatalogService, ServiceDefinition, locality, partition, tenancy};
 pub(crate) use sidecar::sidecar_id;
 
 const ACLS_OFF: &str = "ACLs are off, so the token has no effect";

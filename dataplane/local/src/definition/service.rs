@@ -43,6 +43,11 @@ impl ServiceDefinition {
         std::iter::once(&self.main).chain(&self.sidecar)
     }
 
+    /// Whether an upstream names a datacenter.
+    pub(crate) fn names_a_datacenter(&self) -> bool {
+        !self.datacenters.is_empty()
+    }
+
     /// A fault for each upstream that is not in `datacenter`.
     pub(crate) fn datacenter_faults(&self, datacenter: Option<&str>) -> Faults {
         other_datacenters(&self.datacenters, datacenter)
@@ -218,6 +223,11 @@ pub fn locality(input: &Input) -> Option<Locality> {
 /// Reads the keys `namespace` and `partition`, and refuses any but the default ones.
 pub fn tenancy(fields: &mut Fields) {
     only_default(fields, "namespace", names::DEFAULT, "only the default namespace is supported");
+    partition(fields);
+}
+
+/// Reads the key `partition`, and refuses any but the default one.
+pub fn partition(fields: &mut Fields) {
     only_default(fields, "partition", names::DEFAULT, "only the default partition is supported");
 }
 

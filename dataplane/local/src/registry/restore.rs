@@ -1,15 +1,24 @@
-//! The registry that a node starts with: its config files, and what it stored.
+//! The registry that a node starts or reloads with: its config files, and what it stored.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use legation_hcl::{Fault, Faults, Located, Position};
 use legation_proto::Service;
 use tracing::warn;
 
-use super::{Edit, Origin, Owner, Record, ServiceEntry};
+use super::{Edit, Origin, Owner, Record, Registry, ServiceEntry};
 use crate::Error;
 use crate::definition::{CheckDefinition, Definitions};
+
+impl Definitions {
+    /// A fault if they are more than a node holds, or need more ports than it has for sidecars.
+    pub fn overflow(&self, sidecar_ports: &RangeInclusive<u16>) -> Faults {
+        let mut trial = Edit::new(Registry::new(String::new(), sidecar_ports.clone()));
+        trial.restore(self.clone(), &BTreeMap::new()).err().unwrap_or_default()
+    }
+}
 
 impl Edit {
     /// Fills an empty registry. Where a file and a stored registration have the same id, the file wins.
@@ -28,6 +37,30 @@ impl Edit {
         for (owner, record) in stored {
             self.touch(owner.clone());
             record.checks.iter().for_each(|check| self.restore_check(check));
+        }
+        Ok(())
+    }
+
+    /// Makes the registry what a restart with these files would, and touches only the checks that this changes.
+    pub(crate) fn redefine(&mut self, files: Definitions) -> Result<(), Faults> {
+        let before = self.registry.clone();
+        let services = before.services.keys().cloned().map(Owner::Service);
+        let owners =
+            BTreeSet::from_iter(services.chain(before.checks.values().map(|check| Owner::of(&check.definition))));
+        let stored = owners.iter().filter_map(|owner| Some((owner.clone(), before.record(owner)?))).collect();
+
+        self.registry = Registry::new(before.node.clone(), before.sidecar_ports.clone());
+        self.restore(files, &stored)?;
+        owners.into_iter().for_each(|owner| self.touch(owner));
+        for (id, old) in &before.checks {
+            match self.registry.checks.get_mut(id) {
+                Some(new) if new == old => {
+                    // A probe keeps running for as long as its definition is the very same allocation.
+                    *new = old.clone();
+                    self.checks.remove(id);
+                }
+                _ => _ = self.checks.insert(id.clone()),
+            }
         }
         Ok(())
     }

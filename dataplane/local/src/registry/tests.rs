@@ -102,3 +102,21 @@ fn services_and_sidecar_ports_run_out_with_a_clear_error() {
     let refused = (0..).find(|n| edit.register_service(read(&format!("name = \"s{n}\"")), false).is_err());
     assert_eq!(refused, Some(limits::SERVICES));
 }
+
+#[test]
+fn new_files_touch_only_what_they_change_and_spare_what_came_over_http() {
+    let service = |name: &str, ttl: &str| format!(r#"service {{ {} check {{ ttl = "{ttl}" }} }}"#, meshed(name));
+    let mut edit = configured(&[service("gone", "1s"), service("same", "1s"), service("other", "1s")].concat());
+    edit.register_service(read(r#"name = "http" check { ttl = "1s" }"#), false).unwrap();
+    edit.set_maintenance(Some("same"), Some("")).unwrap();
+    let (before, mut edit) = (edit.registry.clone(), next(edit));
+
+    edit.redefine(read(&[service("other", "2s"), service("same", "1s")].concat())).unwrap();
+    let touched = ["service:gone", "service:gone-sidecar-proxy:1", "service:gone-sidecar-proxy:2", "service:other"];
+    assert_eq!(Vec::from_iter(&edit.checks), touched);
+    assert_eq!((sidecar_port(&edit, "same"), sidecar_port(&edit, "other")), (21001, 21002));
+    for id in ["service:same", "service:http", "_service_maintenance:same"] {
+        assert!(Arc::ptr_eq(&edit.registry.checks[id].definition, &before.checks[id].definition), "{id}");
+    }
+    assert!(edit.owners.contains(&Owner::Service("gone".into())) && !edit.registry.services.contains_key("gone"));
+}

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use RecordType::{A, AAAA, ANY, MX, NS, SOA, SRV, TXT};
+use RecordType::{A, AAAA, ANY, MX, NS, PTR, SOA, SRV, TXT};
 use ResponseCode::{NXDomain, NoError};
 use hickory_proto::rr::RData;
 use legation_proto::Weights;
 
 use super::{super::lookup::Lookup, *};
 
-fn web() -> World {
+pub(super) fn web() -> World {
     let tagged = |tags: &[&str]| Service { tags: tags.iter().map(|&tag| tag.into()).collect(), ..service("Web") };
     let weighted = Service { weights: Some(Weights { passing: 9, warning: 4 }), ..service_at("web", "127.0.0.22") };
     World::of([
@@ -21,7 +21,13 @@ fn web() -> World {
 
 #[test]
 fn a_service_is_its_instances_that_are_not_critical_in_any_case_and_with_or_without_the_datacenter() {
-    for name in ["web.service.consul", "web.service.dc1.consul", "WeB.SERVICE.Dc1.CoNsUl", "_web._tcp.consul"] {
+    for name in [
+        "web.service.consul",
+        "web.service.dc1.consul",
+        "web.service.dc1.dc.consul",
+        "WeB.SERVICE.Dc1.CoNsUl",
+        "_web._tcp.consul",
+    ] {
         assert_eq!(web().answers(name, A), ["127.0.0.1", "127.0.0.22"], "{name}");
     }
 }
@@ -82,7 +88,8 @@ fn a_name_without_the_type_asked_for_is_empty_but_exists() {
 
 #[test]
 fn a_name_with_names_under_it_exists() {
-    let branches = "service node connect addr dc1 service.dc1 _tcp _tcp.service.dc1 b.web.service example.node";
+    let branches =
+        "service node connect addr dc dc1.dc dc1 service.dc1 _tcp _tcp.service.dc1 b.web.service example.node";
     for name in branches.split(' ').map(|start| format!("{start}.consul")).chain(["consul".into()]) {
         web().assert_empty(&name, A, NoError);
     }
@@ -99,7 +106,7 @@ fn a_name_with_nothing_healthy_at_or_under_it_does_not_exist() {
 
 #[test]
 fn a_datacenter_may_be_named_like_a_kind() {
-    let lookup = |name| Lookup::of(&Name::from_ascii(name).unwrap(), "node");
+    let lookup = |name| Lookup::of(&Name::from_ascii(name).unwrap(), &DnsConfig::default(), "node");
     assert_eq!(lookup("one.node.consul."), Lookup::Node("one".into()));
     assert_eq!(lookup("one.node.node.consul."), Lookup::Node("one".into()));
 }
@@ -184,4 +191,22 @@ fn the_zone_has_one_soa_and_this_node_as_its_server() {
 fn every_instance_gets_its_turn_to_be_first() {
     let first = |seed| World { seed, ..World::crowd(5) }.send(&query("web.service.consul", A), UDP).answers[0].clone();
     assert_eq!(BTreeSet::from_iter((0..50).map(first)).len(), 5);
+}
+
+#[test]
+fn an_address_points_at_its_node_or_else_at_its_service() {
+    let mut world = web();
+    world.instances.push(instance("six", "::1", service_at("db", "127.0.0.1")));
+    assert_eq!(world.answers("1.0.0.127.in-addr.arpa", PTR), ["one.node.dc1.consul."]);
+    assert_eq!(world.answers("22.0.0.127.IN-ADDR.arpa", PTR), ["web.service.dc1.consul."]);
+    assert_eq!(world.answers(&format!("1.{}ip6.arpa", "0.".repeat(31)), PTR), ["six.node.dc1.consul."]);
+}
+
+#[test]
+fn only_a_whole_address_that_no_one_has_does_not_exist() {
+    for (start, kind, code) in [("9.0.0.127", PTR, NXDomain), ("1.0.0.127", A, NoError), ("0.127", PTR, NoError)] {
+        let reply = web().ask(&format!("{start}.in-addr.arpa"), kind);
+        assert_eq!((reply.response_code, reply.answers.len()), (code, 0), "{start}");
+        assert_eq!(reply.authorities[0].name.to_ascii(), "in-addr.arpa.");
+    }
 }

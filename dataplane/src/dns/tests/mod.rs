@@ -2,9 +2,11 @@
 
 mod answers;
 mod packets;
+mod recursors;
+mod settings;
 mod sockets;
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use hickory_proto::{
     op::{self, Edns, Message, ResponseCode},
@@ -14,6 +16,7 @@ use legation_proto::{Check, Health, Instance, Node, Query, Row, RowType, Service
 use rand::{SeedableRng, rngs::StdRng};
 
 use super::{
+    DnsConfig,
     records::Zone,
     resolve::{Catalog, NotLoaded, Resolver, Rows},
     wire::{Request, Transport},
@@ -25,6 +28,7 @@ const UDP: Transport = Transport::Udp(u16::MAX);
 #[derive(Default)]
 struct World {
     instances: Vec<Instance>,
+    config: DnsConfig,
     seed: u64,
 }
 
@@ -44,7 +48,14 @@ impl Catalog for World {
                 instances.cloned().map(Row::from).collect()
             }
             Kind::NodeServices(name) => nodes.filter(|node| same(&node.name, &name)).map(Row::from).collect(),
-            Kind::Nodes(_) => nodes.map(Row::from).collect(),
+            Kind::NodeSuffix(end) => {
+                nodes.filter(|node| node.name.ends_with(&format!(".{end}"))).map(Row::from).collect()
+            }
+            Kind::AtAddress(ip) => {
+                let services = self.instances.iter().filter_map(|instance| instance.service.clone());
+                let services = services.filter(|service| service.address == ip).map(Row::from);
+                nodes.filter(|node| node.address == ip).map(Row::from).chain(services).collect()
+            }
             other => panic!("DNS has no use for {other:?}"),
         })
     }
@@ -58,7 +69,12 @@ impl Rows for Vec<Row> {
 
 impl World {
     fn of(instances: impl IntoIterator<Item = Instance>) -> Self {
-        Self { instances: instances.into_iter().collect(), seed: 0 }
+        Self { instances: instances.into_iter().collect(), ..Self::default() }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut DnsConfig)) -> Self {
+        change(&mut self.config);
+        self
     }
 
     /// `count` instances of `web`, each on its own node.
@@ -70,11 +86,12 @@ impl World {
     }
 
     fn exchange(&self, packet: &[u8], transport: Transport) -> Result<Option<Vec<u8>>, NotLoaded> {
-        let request = match Request::read(packet, transport) {
+        let request = match Request::read(packet, transport, Arc::new(self.config.clone())) {
             Ok(request) => request,
             Err(reply) => return Ok(reply),
         };
-        let zone = Zone { datacenter: "dc1", node: "edge", serial: 7 };
+        let domain = self.config.domain_of(&request.question.name).unwrap_or(&self.config.domain);
+        let zone = Zone { config: &self.config, domain, datacenter: "dc1", node: "edge", serial: 7 };
         let resolution = Resolver { zone, catalog: self, random: StdRng::seed_from_u64(self.seed) }.resolve(
             &request.question.name,
             request.question.query_type,

@@ -8,6 +8,7 @@ use legation_uplink::{Config, Uplink};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream, UdpSocket},
+    sync::watch,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +27,10 @@ fn lone_uplink() -> Uplink {
     Uplink::open(config, &Readiness::default()).unwrap()
 }
 
+pub(super) fn lone_responder(config: DnsConfig) -> Arc<Responder> {
+    Arc::new(Responder::new(lone_uplink(), "edge".into(), watch::channel(Arc::new(config)).1))
+}
+
 async fn start(ip: Ipv4Addr) -> u16 {
     // The system picks a free TCP port, which may be taken for UDP.
     loop {
@@ -34,7 +39,14 @@ async fn start(ip: Ipv4Addr) -> u16 {
         match Sockets::beside(tcp).await {
             Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {}
             sockets => {
-                tokio::spawn(serve(sockets.unwrap(), lone_uplink(), "edge".into(), CancellationToken::new()));
+                let config = watch::channel(Arc::default()).1;
+                tokio::spawn(serve(
+                    vec![sockets.unwrap()],
+                    lone_uplink(),
+                    "edge".into(),
+                    config,
+                    CancellationToken::new(),
+                ));
                 return port;
             }
         }
@@ -89,7 +101,7 @@ async fn a_connection_that_stalls_is_closed() {
 
 #[test]
 fn only_so_many_queries_wait_at_once() {
-    let responder = std::sync::Arc::new(Responder::new(lone_uplink(), "edge".into()));
+    let responder = lone_responder(DnsConfig::default());
     let [slow, _] = slow_then_quick();
     let mut waiting = Vec::from_iter((0..MAX_WAITING).map(|_| responder.respond(&slow, UDP)));
     assert!(waiting.iter().all(|response| matches!(response, Response::Later(_))));

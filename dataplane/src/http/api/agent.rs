@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, env::consts};
 
 use serde::Serialize;
+use tokio::sync::oneshot;
 
 use super::members::Member;
 use crate::http::{
@@ -72,6 +73,14 @@ pub(in crate::http) async fn version(_: Request) -> Result<Reply> {
 pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
     request.context.local.set_node_maintenance(maintenance_reason(&request.params)?).await?;
     Ok(Reply::empty())
+}
+
+pub(in crate::http) async fn reload(request: Request) -> Result<Reply> {
+    let (caller, outcome) = oneshot::channel();
+    // A request that cannot be sent is dropped, which its receiver learns of.
+    let _ = request.context.reloads.send(caller).await;
+    let outcome = outcome.await.map_err(|_| Error::Internal("the dataplane is stopping".into()))?;
+    Ok(Reply::empty().warnings(outcome.map_err(Error::Invalid)?))
 }
 
 /// The reason to begin maintenance, or `None` to end it.

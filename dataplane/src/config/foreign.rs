@@ -1,0 +1,195 @@
+//! The keys of Consul's agent files that a dataplane does not act on, and what it says of each.
+//!
+//! No message shows a value, since many of them are secrets.
+
+use legation_hcl::{Fields, Input};
+
+use Fate::{Idle, IdleUnless, Refused};
+
+/// What comes of a key.
+#[derive(Clone, Copy)]
+enum Fate {
+    /// A warning, with the reason that it has no effect.
+    Idle(&'static str),
+    /// The same, unless the switch says what a dataplane does anyway.
+    IdleUnless(bool, &'static str),
+    /// A fault, unless it is left at its zero.
+    Refused(&'static str),
+}
+
+/// Keys are separated by spaces, and one in a block follows the block's name and a dot.
+const KEYS: &[(Fate, &str)] = &[
+    (Refused("a dataplane cannot be a server: use `server run`"), "server bootstrap bootstrap_expect"),
+    (IdleUnless(false, "ACLS ARE OFF, AND WHOEVER REACHES THIS DATAPLANE MAY READ AND CHANGE EVERYTHING"), "acl.enabled"),
+    (
+        Idle("ACLs are off"),
+        "acl.default_policy acl.down_policy acl.enable_key_list_policy acl.enable_token_persistence
+         acl.enable_token_replication acl.msp_disable_bootstrap acl.policy_ttl acl.role_ttl acl.token_ttl acl.tokens
+         acl_agent_master_token acl_agent_token acl_datacenter acl_default_policy acl_down_policy
+         acl_enable_key_list_policy acl_enforce_version_8 acl_master_token acl_replication_token acl_token acl_ttl
+         enable_acl_replication",
+    ),
+    (Idle("the servers decide: to deny by default, write an intention from * to *"), "default_intention_policy"),
+    (
+        Idle("dataplanes do not gossip"),
+        "encrypt encrypt_verify_incoming encrypt_verify_outgoing disable_keyring_file gossip_lan gossip_wan serf_lan
+         serf_wan serf_lan_allowed_cidrs serf_wan_allowed_cidrs ports.serf_lan ports.serf_wan disable_coordinates
+         protocol rejoin_after_leave advertise_reconnect_timeout segment segments",
+    ),
+    (
+        Idle("the link to the servers has certificates and timing of its own"),
+        "auto_encrypt auto_config server_name performance rpc retry_interval retry_max server_rejoin_age_max",
+    ),
+    (
+        Idle("it concerns only servers"),
+        "autopilot config_entries connect.ca_config connect.ca_provider non_voting_server ports.server raft_boltdb
+         raft_logstore raft_prevote_disabled raft_protocol raft_snapshot_interval raft_snapshot_threshold
+         raft_trailing_logs read_replica reconnect_timeout session_ttl_min snapshot_agent xds enable_xds_load_balancing",
+    ),
+    (
+        Idle("a cluster is one datacenter, with no peers"),
+        "primary_datacenter primary_gateways primary_gateways_interval retry_join_wan retry_interval_wan retry_max_wan
+         start_join_wan reconnect_timeout_wan translate_wan_addrs peering connect.enable_mesh_gateway_wan_federation",
+    ),
+    (
+        Idle("a dataplane's copy of the catalog is always streamed"),
+        "cache discovery_max_stale use_streaming_backend dns_config.use_cache dns_config.cache_max_age",
+    ),
+    (Idle("there is no web UI"), "ui ui_config ui_content_path ui_dir"),
+    (Idle("metrics are not pushed, and /v1/agent/metrics has them all"), "telemetry"),
+    (
+        Idle("logs go to standard error"),
+        "enable_syslog syslog_facility log_file log_rotate_bytes log_rotate_duration log_rotate_max_files",
+    ),
+    (Idle("a node's id comes from its key"), "node_id disable_host_node_id"),
+    (Idle("xDS is served without TLS, on ports.grpc"), "ports.grpc_tls addresses.grpc_tls"),
+    (Idle("NO HANDLER IS RUN: run `dataplane watch` for each"), "watches"),
+    (IdleUnless(true, "the mesh is always on"), "connect.enabled"),
+    (IdleUnless(true, "a dataplane leaves the catalog whenever it stops"), "leave_on_terminate"),
+    (IdleUnless(false, "a dataplane leaves the catalog whenever it stops"), "skip_leave_on_interrupt"),
+    (IdleUnless(false, "send SIGHUP to reload"), "auto_reload_config"),
+    (
+        Idle("it cannot be changed"),
+        "check_output_max_size check_update_interval discard_check_output enable_agent_tls_for_checks
+         default_query_time max_query_time enable_central_service_config disable_http_unprintable_char_filter",
+    ),
+    (
+        Idle("Legation has no such feature"),
+        "audit cloud disable_anonymous_signature disable_remote_exec disable_update_check enable_debug experiments
+         license_path reporting dns_config.prefer_namespace ports.expose_min_port ports.expose_max_port
+         ports.proxy_min_port ports.proxy_max_port",
+    ),
+];
+
+const GOSSIP: &str = "gossip_interval gossip_nodes probe_interval probe_timeout retransmit_mult suspicion_mult";
+
+/// What the blocks above may hold. It is checked only for spelling, and a block that is not here may hold anything.
+const CONTENTS: &[(&str, &str)] = &[
+    (
+        "acl.tokens",
+        "agent agent_master agent_recovery config_file_service_registration default dns initial_management
+         managed_service_provider master replication",
+    ),
+    ("audit", "enabled rpc_enabled sink"),
+    ("auto_config", "authorization dns_sans enabled intro_token intro_token_file ip_sans server_addresses"),
+    ("auto_encrypt", "allow_tls dns_san ip_san tls"),
+    (
+        "autopilot",
+        "cleanup_dead_servers disable_upgrade_migration last_contact_threshold max_trailing_logs min_quorum
+         redundancy_zone_tag server_stabilization_time upgrade_version_tag",
+    ),
+    ("cache", "entry_fetch_max_burst entry_fetch_rate"),
+    ("cloud", "auth_url client_id client_secret hostname resource_id scada_address"),
+    ("config_entries", "bootstrap"),
+    ("gossip_lan", GOSSIP),
+    ("gossip_wan", GOSSIP),
+    ("peering", "enabled"),
+    (
+        "performance",
+        "enable_xds_load_balancing grpc_keepalive_interval grpc_keepalive_timeout leave_drain_time raft_multiplier
+         rpc_hold_timeout",
+    ),
+    ("raft_boltdb", "no_freelist_sync"),
+    ("raft_logstore", "backend boltdb disable_log_cache verification wal"),
+    ("reporting", "license snapshot_retention_time"),
+    ("rpc", "enable_streaming"),
+    (
+        "telemetry",
+        "circonus_api_app circonus_api_token circonus_api_url circonus_broker_id circonus_broker_select_tag
+         circonus_check_display_name circonus_check_force_metric_activation circonus_check_id
+         circonus_check_instance_id circonus_check_search_tag circonus_check_tags circonus_submission_interval
+         circonus_submission_url disable_compat_1.9 disable_hostname disable_per_tenancy_usage_metrics dogstatsd_addr
+         dogstatsd_tags enable_host_metrics filter_default metrics_prefix prefix_filter prometheus_retention_time
+         retry_failed_connection statsd_address statsite_address",
+    ),
+    (
+        "ui_config",
+        "content_path dashboard_url_templates dir enabled metrics_provider metrics_provider_files
+         metrics_provider_options_json metrics_proxy",
+    ),
+    ("ui_config.metrics_proxy", "add_headers base_url path_allowlist"),
+    ("xds", "update_max_per_second"),
+];
+
+/// Accounts for the top level's keys, and for the blocks that nothing else reads.
+pub(super) fn account_for_all(files: &mut Fields) {
+    account_for(files, "");
+    for block in ["acl", "connect"] {
+        files.with(block, |input| input.fields(|fields| account_for(fields, block)));
+    }
+    legation_local::decode::partition(files);
+}
+
+/// Accounts for the keys of one block. Whoever reads the block's other keys calls this.
+pub(super) fn account_for(fields: &mut Fields, block: &str) {
+    for (fate, path) in paths() {
+        let (parent, key) = path.split_once('.').unwrap_or(("", path));
+        if parent == block
+            && let Some(input) = fields.get(key)
+        {
+            fate.report(&input);
+            check_spelling(&input, path);
+        }
+    }
+}
+
+fn paths() -> impl Iterator<Item = (Fate, &'static str)> {
+    KEYS.iter().flat_map(|&(fate, paths)| paths.split_whitespace().map(move |path| (fate, path)))
+}
+
+fn check_spelling(input: &Input, path: &str) {
+    let Some((_, keys)) = CONTENTS.iter().find(|(block, _)| *block == path) else { return };
+    input.fields(|fields| {
+        for key in keys.split_whitespace() {
+            if let Some(inner) = fields.get(key) {
+                check_spelling(&inner, &format!("{path}.{key}"));
+            }
+        }
+    });
+}
+
+impl Fate {
+    fn report(self, input: &Input) {
+        match self {
+            IdleUnless(same, _) if input.decode() != Some(!same) => {}
+            Idle(reason) | IdleUnless(_, reason) => input.warn(format!("has no effect: {reason}")),
+            Refused(_) if input.is_zero() => {}
+            Refused(reason) => input.fault(reason),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_key() {
+        let manual = include_str!("../../../docs/configuration.md");
+        let listed = |path: &&str| {
+            let whole_block = path.split_once('.').is_some_and(|(block, _)| manual.contains(&format!("`{block}.*`")));
+            whole_block || manual.contains(&format!("`{path}`"))
+        };
+        assert_eq!(Vec::from_iter(paths().map(|(_, path)| path).filter(|path| !listed(path))), [""; 0]);
+    }
+}
