@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use legation_host::{SettingsError, ValidateFlags};
 use legation_local::Definitions;
 
@@ -20,7 +20,8 @@ const EXAMPLES: &str = "\
 Examples:
   dataplane run --dev                        Join `server run --dev` on this machine
   dataplane run --dev --config-file web.hcl  Also register a service, and run its sidecar's Envoy
-  dataplane run --help                       List every setting";
+  dataplane run --help                       List every setting
+  dataplane kv put greeting hello            Write a key, through the dataplane on this machine";
 
 const RUN_EXAMPLES: &str = "\
 Every flag is also a variable (--data-dir is LEGATION_DATA_DIR) and a key in a config file.
@@ -43,7 +44,7 @@ Examples:
   dataplane bootstrap --config-dir /etc/legation.d >envoy.json";
 
 /// Legation's dataplane: Consul's HTTP API and DNS for the applications beside it, and their Envoy's control plane.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "dataplane", version, after_help = EXAMPLES, max_term_width = 120)]
 enum Command {
     /// Join the servers, register this node's services, and serve HTTP, DNS and xDS
@@ -62,17 +63,20 @@ enum Command {
     Bootstrap(BootstrapFlags),
     #[command(name = ExecEnvoy::NAME, hide = true)]
     ExecEnvoy(ExecEnvoy),
+    #[command(flatten)]
+    Operate(legation_commands::Command),
 }
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match legation_commands::parse() {
         Command::Run(flags) => run(*flags),
         Command::Validate { validate, run } => {
             Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
         }
         Command::Bootstrap(flags) => bootstrap(&flags),
         Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
+        Command::Operate(command) => Ok(command.run(Command::command)),
     };
     outcome.unwrap_or_else(|faults| fail(faults, SettingsError::EXIT_CODE.into()))
 }

@@ -1,0 +1,155 @@
+//! A small client of the HTTP API, which makes a connection for each request.
+
+mod changes;
+mod connection;
+mod request;
+mod tls;
+
+use std::{error::Error as _, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use self::connection::Endpoint;
+pub(crate) use self::{
+    changes::Changes,
+    connection::Connection,
+    request::{Body, Request},
+};
+use crate::{Error, Result, report};
+
+/// How long a dataplane may be silent. It gives up on the servers sooner.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How much of a refusal is shown: a proxy may answer with a whole page.
+const REFUSAL_BYTES: usize = 4096;
+
+pub(crate) struct Client {
+    endpoint: Endpoint,
+    /// The headers and parameters of every request.
+    headers: HeaderMap,
+    scope: Vec<(&'static str, String)>,
+    stale: bool,
+}
+
+/// A whole response that is not a refusal.
+#[derive(Clone)]
+pub(crate) struct Reply {
+    index: u64,
+    body: Bytes,
+}
+
+/// A response whose body is still arriving.
+pub(crate) struct Download<'a> {
+    client: &'a Client,
+    body: Incoming,
+}
+
+impl Client {
+    /// A client of the dataplane that the flags name, or else the variables.
+    pub(crate) fn new(flags: Connection, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let variable = &|name: &str| variable(name).filter(|value| !value.is_empty());
+        let (endpoint, headers) = (flags.endpoint(variable)?, flags.credentials(variable)?);
+        Ok(Self { endpoint, headers, scope: flags.scope(variable), stale: flags.stale })
+    }
+
+    pub(crate) fn get(&self, route: &str) -> Request<'_> {
+        Request::new(self, Method::GET, route).switch("stale", self.stale)
+    }
+
+    /// A read that is current, whatever `--stale` says.
+    pub(crate) fn get_consistent(&self, route: &str) -> Request<'_> {
+        Request::new(self, Method::GET, route).switch("consistent", true)
+    }
+
+    pub(crate) fn put(&self, route: &str) -> Request<'_> {
+        Request::new(self, Method::PUT, route)
+    }
+
+    pub(crate) fn post(&self, route: &str) -> Request<'_> {
+        Request::new(self, Method::POST, route)
+    }
+
+    pub(crate) fn delete(&self, route: &str) -> Request<'_> {
+        Request::new(self, Method::DELETE, route)
+    }
+
+    /// Sends a request, passes on its warnings, and turns a refusal into an error.
+    async fn exchange(&self, request: http::Request<Body>, patience: Duration) -> Result<(u64, Download<'_>)> {
+        let stream = TokioIo::new(self.endpoint.connect().await?);
+        let response = async {
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+            tokio::spawn(connection);
+            sender.send_request(request).await
+        };
+        let (head, body) = self.within(patience, response).await?.into_parts();
+        for warning in head.headers.get_all(header::WARNING) {
+            let warning = percent_decode(warning.as_bytes()).decode_utf8_lossy();
+            report::warn(warning.split('"').nth(1).unwrap_or(&warning));
+        }
+
+        let index = head.headers.get("x-consul-index").and_then(|index| index.to_str().ok()?.parse().ok());
+        let mut download = Download { client: self, body };
+        // A key that is absent has an index, which tells it from a route that is.
+        if head.status.is_success() || (head.status == StatusCode::NOT_FOUND && index.is_some()) {
+            return Ok((index.unwrap_or_default(), download));
+        }
+        let mut message = download.read_up_to(REFUSAL_BYTES).await?;
+        message.truncate(REFUSAL_BYTES);
+        Err(Error::Status { status: head.status, message: String::from_utf8_lossy(&message).trim().into() })
+    }
+
+    async fn within<T>(&self, patience: Duration, step: impl Future<Output = hyper::Result<T>>) -> Result<T> {
+        let address = || self.endpoint.to_string();
+        let outcome = timeout(patience, step).await.map_err(|_| Error::Silent { address: address(), waited: patience });
+        outcome?.map_err(|error| {
+            let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            Error::Broken { address: address(), cause }
+        })
+    }
+}
+
+impl Reply {
+    /// The body as JSON. An empty one, as an absent key has, is `null`.
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_slice(if self.body.is_empty() { b"null" } else { &self.body })?)
+    }
+
+    /// The same, for a list or map that may be `null`.
+    pub(crate) fn all<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        Ok(self.json::<Option<T>>()?.unwrap_or_default())
+    }
+
+    pub(crate) fn index(&self) -> u64 {
+        self.index
+    }
+}
+
+impl Download<'_> {
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        let frame = self.client.within(PATIENCE, async { self.body.frame().await.transpose() }).await?;
+        Ok(frame.and_then(|frame| frame.into_data().ok()))
+    }
+
+    async fn read_up_to(&mut self, bytes: usize) -> Result<Vec<u8>> {
+        let mut whole = Vec::new();
+        while whole.len() < bytes
+            && let Some(chunk) = self.chunk().await?
+        {
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole)
+    }
+}
+
+/// For a field that Go sends as `null` when it is empty.
+pub(crate) fn or_default<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
+    field: D,
+) -> Result<T, D::Error> {
+    Ok(<Option<T> as serde::Deserialize>::deserialize(field)?.unwrap_or_default())
+}

@@ -1,0 +1,169 @@
+//! The operator's commands, with Consul's words and flags. They use nothing of a dataplane but its HTTP API.
+//!
+//! A command is a struct of flags that turns a client into a report, which holds both its text and its JSON.
+
+mod agent;
+mod args;
+mod catalog;
+mod child;
+mod client;
+mod error;
+mod kv;
+mod lock;
+mod members;
+mod operator;
+mod report;
+mod services;
+mod snapshot;
+mod text;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
+use clap_complete::Shell;
+
+pub use args::parse;
+use client::{Client, Connection};
+use error::{Error, Result};
+use report::{Format, Report};
+
+/// Any of the operator's commands. Flatten it into a program's subcommands, and read those with [`parse`].
+pub struct Command(Box<Commands>);
+
+#[derive(Subcommand)]
+enum Commands {
+    /// Read, write, export and import keys
+    Kv(Invocation<Group<kv::Command>>),
+    /// List datacenters, nodes and services
+    Catalog(Invocation<Group<catalog::Command>>),
+    /// Register and deregister this node's services
+    Services(Invocation<Group<services::Command>>),
+    /// Take this node or one of its services out of discovery, or list what is out
+    Maint(Invocation<agent::Maintenance>),
+    /// List the servers and the dataplanes
+    Members(Invocation<members::Members>),
+    /// Show a dataplane's counters
+    Info(Invocation<agent::Info>),
+    /// Print a query's answer, or run a handler each time that it changes
+    Watch(Invocation<watch::Watch>),
+    /// Run a program while holding a lock, or a place in a semaphore
+    Lock(Invocation<lock::Lock>),
+    /// Send an event to the cluster's watchers
+    Event(Invocation<agent::Event>),
+    /// Save, restore and inspect backups
+    Snapshot(Invocation<Group<snapshot::Command>>),
+    /// Inspect and change the set of servers
+    Operator(Invocation<Group<operator::Command>>),
+    /// Have a dataplane read its config files again
+    Reload(Invocation<agent::Reload>),
+    /// Have a dataplane leave the cluster and stop
+    Leave(Invocation<agent::Leave>),
+    /// Remove a node that has failed
+    ForceLeave(Invocation<agent::ForceLeave>),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(dataplane completions bash)")]
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
+    },
+}
+
+impl Command {
+    /// Runs the command, and prints its outcome. `program` describes the whole command line, for completions.
+    pub fn run(self, program: fn() -> clap::Command) -> ExitCode {
+        let outcome = match *self.0 {
+            Commands::Kv(command) => command.run(),
+            Commands::Catalog(command) => command.run(),
+            Commands::Services(command) => command.run(),
+            Commands::Maint(command) => command.run(),
+            Commands::Members(command) => command.run(),
+            Commands::Info(command) => command.run(),
+            Commands::Watch(command) => command.run(),
+            Commands::Lock(command) => command.run(),
+            Commands::Event(command) => command.run(),
+            Commands::Snapshot(command) => command.run(),
+            Commands::Operator(command) => command.run(),
+            Commands::Reload(command) => command.run(),
+            Commands::Leave(command) => command.run(),
+            Commands::ForceLeave(command) => command.run(),
+            Commands::Completions { shell } => completions(shell, program()),
+        };
+        outcome.unwrap_or_else(|error| {
+            report::note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        })
+    }
+}
+
+impl FromArgMatches for Command {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        FromArgMatches::from_arg_matches(matches).map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.update_from_arg_matches(matches)
+    }
+}
+
+impl Subcommand for Command {
+    fn augment_subcommands(program: clap::Command) -> clap::Command {
+        Commands::augment_subcommands(program)
+    }
+
+    fn augment_subcommands_for_update(program: clap::Command) -> clap::Command {
+        Commands::augment_subcommands_for_update(program)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        Commands::has_subcommand(name)
+    }
+}
+
+fn completions(shell: Shell, mut program: clap::Command) -> Result<ExitCode> {
+    // The generator panics if it cannot write, so it is not given standard output.
+    let (name, mut script) = (program.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut program, name, &mut script);
+    report::print(&script).map(|()| ExitCode::SUCCESS)
+}
+
+trait Run {
+    async fn run(self, client: &Client) -> Result<Report>;
+}
+
+// A command, with the flags that all of them take. A doc comment here would become the help of each.
+#[derive(Args)]
+struct Invocation<C: Args> {
+    #[command(flatten)]
+    command: C,
+    /// Print for people, or for programs
+    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true, display_order = 100)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl<C: Args + Run> Invocation<C> {
+    fn run(self) -> Result<ExitCode> {
+        let client = Client::new(self.connection, |name| std::env::var(name).ok())?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::io("cannot start"))?;
+        let report = runtime.block_on(self.command.run(&client));
+        // A lookup of a name that has timed out may still hold a thread.
+        runtime.shutdown_background();
+        report?.print(self.format)
+    }
+}
+
+#[derive(Args)]
+#[command(arg_required_else_help = true)]
+struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+}
+
+impl<C: Subcommand + Run> Run for Group<C> {
+    async fn run(self, client: &Client) -> Result<Report> {
+        self.command.run(client).await
+    }
+}
