@@ -23,8 +23,13 @@ impl Cluster {
 
     /// The same, with a change to each server's command line.
     #[track_caller]
-    pub fn start_with(servers: usize, mut adjust: impl FnMut(Launch) -> Launch) -> Self {
-        let mut cluster = Self { site: Site::claim(), servers: Vec::new(), dataplanes: AtomicUsize::new(0) };
+    pub fn start_with(servers: usize, adjust: impl FnMut(Launch) -> Launch) -> Self {
+        Self::start_at(Site::claim(), servers, adjust)
+    }
+
+    #[track_caller]
+    pub(crate) fn start_at(site: Site, servers: usize, mut adjust: impl FnMut(Launch) -> Launch) -> Self {
+        let mut cluster = Self { site, servers: Vec::new(), dataplanes: AtomicUsize::new(0) };
         Launch::new(&cluster.site, "init", binary("server")).args(["init", "--out", "secrets"]).run().ok();
         let launches: Vec<_> = (1..=servers).map(|n| cluster.server(&format!("server{n}"))).collect();
         for launch in &launches {

@@ -18,7 +18,7 @@ pub struct Site(Arc<Shared>);
 
 struct Shared {
     folder: TempDir,
-    subnet: [u8; 2],
+    subnet: [u8; 3],
     next_host: AtomicU8,
     _claim: TcpListener,
 }
@@ -26,19 +26,23 @@ struct Shared {
 impl Site {
     /// Claims a subnet that no other test is using.
     pub fn claim() -> Self {
-        let (subnet, claim) = crate::eventually_some("a free loopback subnet", || {
-            let [x, y] = [rand::random_range(16..=250), rand::random()];
-            Some(([x, y], TcpListener::bind((Ipv4Addr::new(127, x, y, CLAIM_HOST), CLAIM_PORT)).ok()?))
-        });
+        crate::eventually_some("a free loopback subnet", || {
+            Self::on([127, rand::random_range(16..=250), rand::random()])
+        })
+    }
+
+    /// Claims this subnet, whose last address must be a local one, unless it is taken.
+    pub(crate) fn on(subnet @ [x, y, z]: [u8; 3]) -> Option<Self> {
+        let claim = TcpListener::bind((Ipv4Addr::new(x, y, z, CLAIM_HOST), CLAIM_PORT)).ok()?;
         let folder = TempDir::with_prefix("legation-e2e-").expect("a temporary folder can be made");
-        Self(Arc::new(Shared { folder, subnet, next_host: AtomicU8::new(1), _claim: claim }))
+        Some(Self(Arc::new(Shared { folder, subnet, next_host: AtomicU8::new(1), _claim: claim })))
     }
 
     /// An address that has not been handed out before.
     pub fn next_ip(&self) -> IpAddr {
-        let ([x, y], host) = (self.0.subnet, self.0.next_host.fetch_add(1, Ordering::Relaxed));
+        let ([x, y, z], host) = (self.0.subnet, self.0.next_host.fetch_add(1, Ordering::Relaxed));
         assert!(host < CLAIM_HOST, "the test's subnet is full");
-        Ipv4Addr::new(127, x, y, host).into()
+        Ipv4Addr::new(x, y, z, host).into()
     }
 
     /// A path in the folder.

@@ -79,7 +79,8 @@ fn a_server_validates_its_own_settings() {
     site.write("server.hcl", "bind_addr = \"127.0.0.1\"\nbootstrap_expect = 3");
     assert_eq!(validate(&site, "server", "server.hcl").ok(), "The configuration is valid.\n");
     site.write("more.hcl", "leaf_cert_ttl = \"1s\"");
-    validate(&site, "server", "server.hcl more.hcl --cluster-key-file none").failed_with(&["more.hcl:1", "cannot read none"]);
+    validate(&site, "server", "server.hcl more.hcl --cluster-key-file none")
+        .failed_with(&["more.hcl:1", "cannot read none"]);
 }
 
 #[test]

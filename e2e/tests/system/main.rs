@@ -3,16 +3,26 @@
 #![cfg(test)]
 
 mod api;
+mod backup;
 mod bad_input;
 mod command_line;
 mod configuration;
 mod connections;
 mod demo;
 mod dns;
+mod durability;
 mod envoy;
+mod failover;
+mod linearizability;
 mod link;
+mod liveness;
+mod membership;
+mod operator;
+mod outage;
 mod prometheus;
-mod sidecar;
+mod recovery;
 mod reload;
 mod resolvers;
+mod sidecar;
+mod stored_data;
 mod traffic;

@@ -48,7 +48,8 @@ fn unbound_finds_every_name_label_by_label() {
     let launch = Launch::new(&cluster.site, "unbound", unbound());
     let (own, dataplane) = (launch.ip(), format!("{}@{}", edge.ip(), port::DNS));
     // Even the root is sent to the dataplane, so that nothing leaves the machine.
-    let stubs = ["consul.", "127.in-addr.arpa."].map(|zone| format!("stub-zone:\n name: {zone}\n stub-addr: {dataplane}"));
+    let stubs =
+        ["consul.", "127.in-addr.arpa."].map(|zone| format!("stub-zone:\n name: {zone}\n stub-addr: {dataplane}"));
     let config = format!(
         r#"server:
             interface: {own}@{port}

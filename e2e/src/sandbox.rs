@@ -1,0 +1,123 @@
+//! A network, mounts and processes of a test's own, which the kernel removes however the test ends.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, thread};
+
+use crate::{Cluster, Launch, Node, Site};
+
+/// Set for the inner run of a test, to the network namespace of the outer one.
+const OUTER_NETWORK: &str = "LEGATION_E2E_OUTER_NETWORK";
+const NEEDS: &str = "this test needs root, iproute2 and nftables: run e2e/run --all";
+
+const SUBNET: [u8; 3] = [10, 0, 0];
+const ROUTER: &str = "10.0.0.254";
+
+/// The test itself runs on the router, so no cut comes between it and a host.
+const FIREWALL: &str = "
+    table ip faults {
+        set cuts { type ipv4_addr . ipv4_addr; }
+        chain between_hosts { type filter hook forward priority filter; ip saddr . ip daddr @cuts drop; }
+    }";
+
+/// The inside of [`sandboxed`]: a router, with no way out, to which hosts can be added.
+pub struct Sandbox(());
+
+/// Runs the current test again in new namespaces, where this calls `test`. It must be the test's only statement.
+#[track_caller]
+pub fn sandboxed(test: impl FnOnce(&Sandbox)) {
+    let network = fs::read_link("/proc/self/ns/net").expect("/proc is mounted");
+    if env::var_os(OUTER_NETWORK).is_some_and(|outer| outer != network) {
+        return test(&Sandbox::prepare());
+    }
+    let (name, folder) = (thread::current(), tempfile::tempdir().expect("a temporary folder can be made"));
+    let inner = Command::new("unshare")
+        .args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+        .arg(env::current_exe().expect("the test knows its path"))
+        .args(["--exact", name.name().expect("a test's thread has its name"), "--include-ignored"])
+        .env(OUTER_NETWORK, network)
+        .env("TMPDIR", folder.path())
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run unshare: {error}; install util-linux"));
+    let (report, errors) = (String::from_utf8_lossy(&inner.stdout), String::from_utf8_lossy(&inner.stderr));
+    assert!(!report.is_empty(), "{errors}{NEEDS}");
+    assert!(report.contains("test result: ok. 1 passed"), "{report}{errors}");
+}
+
+impl Sandbox {
+    fn prepare() -> Self {
+        // `ip netns` keeps its names there.
+        run("mount -t tmpfs sandbox /run", []);
+        run("ip link set lo up", []);
+        run(&format!("ip address add {ROUTER} dev lo"), []);
+        run("nft", [FIREWALL]);
+        fs::write("/proc/sys/net/ipv4/ip_forward", "1").expect(NEEDS);
+        Self(())
+    }
+
+    /// Starts the sandbox's one cluster, with each server on a host of its own.
+    #[track_caller]
+    pub fn cluster(&self, servers: usize) -> Cluster {
+        Cluster::start_at(Site::on(SUBNET).expect("a sandbox has one cluster"), servers, |launch| self.host(launch))
+    }
+
+    /// Makes a host for a command line of [`Self::cluster`], and returns the command line that runs there.
+    #[track_caller]
+    pub fn host(&self, launch: Launch) -> Launch {
+        let (name, ip) = (launch.name.clone(), launch.ip());
+        for command in [
+            format!("ip netns add {name}"),
+            format!("ip link add name {name} up type veth peer name eth0 netns {name}"),
+            format!("ip route add {ip} dev {name}"),
+            format!("ip -netns {name} link set lo up"),
+            format!("ip -netns {name} link set eth0 up"),
+            format!("ip -netns {name} address add {ip} peer {ROUTER} dev eth0"),
+            format!("ip -netns {name} route add default via {ROUTER}"),
+        ] {
+            run(&command, []);
+        }
+        launch.under(["ip", "netns", "exec", &name])
+    }
+
+    /// Silently drops every packet that one of `from` sends to one of `to`.
+    #[track_caller]
+    pub fn cut(&self, from: &[&Node], to: &[&Node]) {
+        let pairs = from.iter().flat_map(|from| to.iter().map(|to| format!("{} . {}", from.ip(), to.ip())));
+        run(&format!("nft add element ip faults cuts {{ {} }}", pairs.collect::<Vec<_>>().join(", ")), []);
+    }
+
+    /// Cuts both ways.
+    #[track_caller]
+    pub fn split(&self, one: &[&Node], other: &[&Node]) {
+        self.cut(one, other);
+        self.cut(other, one);
+    }
+
+    /// Undoes every cut.
+    #[track_caller]
+    pub fn heal(&self) {
+        run("nft flush set ip faults cuts", []);
+    }
+
+    /// Mounts an empty disk of this size at `folder`, which it makes.
+    #[track_caller]
+    pub fn mount_disk(&self, folder: &Path, bytes: usize) {
+        run(&format!("mount -t tmpfs -o size={bytes},X-mount.mkdir disk"), [&folder.to_string_lossy()]);
+    }
+
+    /// Changes the size of such a disk.
+    #[track_caller]
+    pub fn resize_disk(&self, folder: &Path, bytes: usize) {
+        run(&format!("mount -o remount,size={bytes}"), [&folder.to_string_lossy()]);
+    }
+}
+
+/// Runs the words of `command`, followed by `more`.
+#[track_caller]
+fn run<const N: usize>(command: &str, more: [&str; N]) {
+    let words: Vec<_> = command.split(' ').chain(more).collect();
+    match Command::new(words[0]).args(&words[1..]).output() {
+        Ok(output) => assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr)),
+        Err(error) => panic!("cannot run {}: {error}; {NEEDS}", words[0]),
+    }
+}

@@ -1,0 +1,62 @@
+//! Today's binaries open the data directories and backups of every earlier format, and find all that was in them.
+//!
+//! `e2e/fixtures/make` made each set, and shows what is in it. The certificates in them have expired.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use legation_e2e::{Cluster, Http, copy_folder, eventually_eq, port};
+use serde_json::json;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1").join(name)
+}
+
+#[track_caller]
+fn assert_has_the_clusters_state(http: &Http) {
+    assert_eq!(http.get("/v1/kv/early?raw").text(), "in the snapshot");
+    assert_eq!(http.get("/v1/kv/early").json()[0]["Flags"], 42);
+    assert_eq!(http.get("/v1/kv/late?raw").text(), "in the log");
+    let session = &http.get("/v1/session/list").json()[0];
+    assert_eq!(session["Name"], "holder");
+    assert_eq!(http.get("/v1/kv/lock").json()[0]["Session"], session["ID"]);
+    assert_eq!(http.get("/v1/catalog/service/db").json()[0]["ServicePort"], 5432);
+    assert_eq!(http.get("/v1/catalog/service/web").json()[0]["ServiceTags"], json!(["v1"]));
+    assert_eq!(http.get("/v1/config/service-intentions/db").json()["Sources"][0]["Action"], "deny");
+    let root_id = fs::read_to_string(fixture("root-id")).unwrap();
+    assert_eq!(http.get("/v1/connect/ca/roots").json()["ActiveRootID"], root_id.trim());
+}
+
+#[test]
+fn data_directories_of_version_1_open() {
+    let cluster = Cluster::start(0);
+    for (from, to) in [("test-only-secrets", "secrets"), ("server", "server"), ("edge", "edge")] {
+        copy_folder(&fixture(from), &cluster.site.path(to));
+    }
+    let server = cluster.server("server");
+    let edge = cluster.dataplane_named("edge").flag("--server", format!("{}:{}", server.ip(), port::LINK)).start();
+
+    // With no server yet, these can only come from the dataplane's own files.
+    let http = edge.http();
+    assert_eq!(http.get("/v1/kv/late?raw&stale").text(), "in the log");
+    assert_eq!(http.get("/v1/catalog/service/db?stale").json()[0]["Node"], "external");
+    assert_eq!(http.get("/v1/agent/services").json()["web-sidecar-proxy"]["Proxy"]["DestinationServiceName"], "web");
+    assert_eq!(http.get("/v1/agent/checks").json()["disk"]["ServiceID"], "web-sidecar-proxy");
+
+    let _server = server.start();
+    let address = || http.try_json("/v1/catalog/node/edge").unwrap_or_default()["Node"]["Address"].clone();
+    eventually_eq("the address of the node that moved", address, edge.ip().to_string());
+    assert_has_the_clusters_state(&http);
+    assert_eq!(http.get("/v1/operator/autopilot/configuration").json()["MinQuorum"], 5);
+    assert_eq!(http.put("/v1/kv/new", "").json(), true);
+    let log = edge.log();
+    assert!(["dropping the saved", "new identity", "refuse"].iter().all(|loss| !log.contains(loss)), "{log}");
+}
+
+#[test]
+fn a_backup_of_version_1_restores() {
+    let cluster = Cluster::start(1);
+    let dataplane = cluster.dataplane().start();
+    dataplane.http().send("PUT", "/v1/snapshot", fs::read(fixture("backup.snap")).unwrap()).ok();
+    assert_has_the_clusters_state(&dataplane.http());
+}
