@@ -4,9 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use legation_e2e::{
-    Cluster, Launch, Node, Writer, copy_folder, edit_file, eventually, files_in, position_in, sandboxed,
-};
+use legation_e2e::{Cluster, Launch, Writer, copy_folder, edit_file, eventually, files_in, position_in, sandboxed};
 
 const SLOW_SYNC: Duration = Duration::from_millis(100);
 
