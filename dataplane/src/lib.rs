@@ -5,7 +5,7 @@ mod config;
 mod dns;
 pub mod http;
 pub mod mesh;
-mod pattern;
+mod near;
 mod prepared;
 mod run;
 

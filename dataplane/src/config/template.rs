@@ -8,7 +8,6 @@ mod tests;
 use std::cmp::Ordering;
 
 use ipnet::IpNet;
-use regex_lite::Regex;
 
 use super::interfaces::{Interface, Reach};
 
@@ -130,7 +129,7 @@ fn selector(by: &str, wanted: &str) -> Result<Selector, String> {
         wanted.split('|').map(|part| one(&part.trim().to_lowercase()).ok_or_else(|| unsupported(&[by, part]))).collect()
     };
     let any_of = |parts: Vec<Selector>| -> Selector { Box::new(move |each| parts.iter().any(|part| part(each))) };
-    let pattern = || Regex::new(wanted).map_err(|_| format!("{wanted:?} is not a regular expression"));
+    let pattern = || legation_filter::pattern(wanted).map_err(|fault| format!("{wanted:?} {fault}"));
     match by {
         "name" => pattern().map(|name| Box::new(move |each: &Interface| name.is_match(&each.name)) as _),
         "address" => pattern().map(|ip| Box::new(move |each: &Interface| ip.is_match(&each.ip().to_string())) as _),

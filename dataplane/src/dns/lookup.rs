@@ -10,7 +10,7 @@ use super::DnsConfig;
 /// In `_web._tcp.service.consul`, the protocol that stands for any tag. Any other protocol is a tag.
 const ANY_TAG: &str = "tcp";
 
-const KINDS: [&str; 4] = ["service", "connect", "node", "addr"];
+const KINDS: [&str; 5] = ["service", "connect", "query", "node", "addr"];
 
 /// In `web.service.dc1.dc.consul`, the label that marks the one before it as a datacenter.
 const DATACENTER_MARK: &str = "dc";
@@ -23,6 +23,8 @@ pub(super) enum Lookup {
     /// A name with no records of its own, but with names under it, such as `service.consul`.
     Branch,
     Service(ServiceLookup),
+    /// `NAME.query.consul` or `_NAME._tcp.query.consul`
+    Prepared(String),
     /// `NAME.node.consul`
     Node(String),
     /// `HEX.addr.consul`
@@ -82,10 +84,12 @@ impl Lookup {
             [name, tag] | [name, tag, "service"] if name.starts_with('_') && tag.starts_with('_') => {
                 Self::service(&name[1..], Some(&tag[1..]).filter(|&tag| tag != ANY_TAG), false)
             }
-            [tag, "service"] if tag.starts_with('_') => Self::Branch,
+            [tag, "service" | "query"] if tag.starts_with('_') => Self::Branch,
             [name, "service"] => Self::service(name, None, false),
             [tag @ .., name, "service"] => Self::service(name, Some(&tag.join(".")), false),
             [name, "connect"] => Self::service(name, None, true),
+            [name, "_tcp", "query"] if name.starts_with('_') => Self::Prepared(name[1..].into()),
+            [name @ .., "query"] => Self::Prepared(name.join(".")),
             [name @ .., "node"] => Self::Node(name.join(".")),
             [hex, "addr"] => address_from_hex(hex).map_or(Self::Nothing, Self::Address),
             _ => Self::Nothing,

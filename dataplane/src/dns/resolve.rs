@@ -1,10 +1,10 @@
 //! From a question and the catalog's rows to records.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use hickory_proto::rr::{Name, Record, RecordType};
 use legation_proto::{
-    Health, Instance, Node, Query, RowType, Service,
+    Health, Instance, Node, Query, Resource, RowType, Service,
     names::{fold, same},
     query::Kind,
 };
@@ -14,11 +14,17 @@ use super::{
     lookup::{Lookup, ServiceLookup},
     records::{self, Host, Zone, asks_for},
 };
+use crate::{
+    near::Near,
+    prepared::{self, Resolved, is_under},
+};
 
 /// How many CNAMEs within the zone are followed, which also ends a loop of them.
 const MAX_ALIASES: usize = 3;
 /// How many addresses go beside an SRV record whose target is itself a service.
 const MAX_GLUE: usize = 3;
+/// Resolvers take any TTL above this for zero.
+const MAX_TTL: u32 = i32::MAX.unsigned_abs();
 /// `in-addr.arpa` and `ip6.arpa`.
 const REVERSE_ZONE_LABELS: usize = 2;
 
@@ -46,7 +52,7 @@ pub(super) struct Resolution {
     pub(super) no_such_name: bool,
     /// The CNAMEs that lead to the answers.
     pub(super) aliases: Vec<Record>,
-    /// In random order, so that any first few are a fair sample.
+    /// Nearest first or in random order, so that any first few are a fair sample.
     pub(super) answers: Vec<Answer>,
     /// The aliases end at this name, whose addresses only a recursor can find.
     pub(super) elsewhere: Option<Name>,
@@ -135,6 +141,7 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
             Lookup::Service(service) => {
                 self.service(Question { ttl: config.ttl_of_service(&service.name), ..question }, &service)
             }
+            Lookup::Prepared(name) => self.prepared(question, &name),
             Lookup::Reverse(ip) => self.reverse(question, ip),
             Lookup::Outside => Ok(Resolution { elsewhere: Some(question.name.clone()), ..Resolution::default() }),
         }
@@ -194,6 +201,34 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
             return Ok(Resolution::absent(lookup.tag.as_ref().is_some_and(has_tags_under)));
         }
         instances.shuffle(&mut self.random);
+        self.instances(question, instances)
+    }
+
+    fn prepared(&mut self, question: Question, name: &str) -> Result<Resolution, NotLoaded> {
+        let stored = self.rows(prepared::stored())?;
+        let absent = || Ok(Resolution::absent(prepared::has_names_under(stored.of_type::<Resource>(), name)));
+        let resolved = prepared::resolve(stored.of_type(), name).ok().filter(|it| !it.query.service.is_empty());
+        let Some(Resolved { query, .. }) = resolved else { return absent() };
+        let near = (!query.near.is_empty()).then(|| self.near(&query.near)).transpose()?;
+        let candidates = self.rows(prepared::candidates(&query))?;
+        let instances = prepared::pick(&query, candidates.of_type(), near.as_ref(), &mut self.random);
+        if instances.is_empty() {
+            return absent();
+        }
+        let ttl = match query.dns_ttl_nanos {
+            Some(nanos) => Duration::from_nanos(nanos).as_secs().try_into().unwrap_or(MAX_TTL).min(MAX_TTL),
+            None => self.zone.config.ttl_of_service(&fold(&query.service)),
+        };
+        self.instances(Question { ttl, ..question }, instances)
+    }
+
+    fn near(&self, name: &str) -> Result<Near, NotLoaded> {
+        let name = Near::meant_by(name, self.zone.node);
+        Ok(Near::new(name, self.rows(Query::new(Kind::NodeServices(name.into())))?.of_type().next()))
+    }
+
+    /// The records of some instances, in their order.
+    fn instances(&mut self, question: Question, mut instances: Vec<&Instance>) -> Result<Resolution, NotLoaded> {
         if question.kind == RecordType::SRV {
             let partial = instances.len() > question.max_answers;
             instances.truncate(question.max_answers);
@@ -288,9 +323,4 @@ fn meta_of(owner: &Name, ttl: u32, node: &Node) -> impl Iterator<Item = Record> 
 
 fn tags_of(instance: &Instance) -> impl Iterator<Item = &String> {
     instance.service.iter().flat_map(|service| &service.tags)
-}
-
-/// Whether a dotted tag lies under a folded one, as `a.b` does under `b`.
-fn is_under(name: &str, parent: &str) -> bool {
-    name.contains('.') && fold(name).strip_suffix(parent).is_some_and(|start| start.ends_with('.'))
 }

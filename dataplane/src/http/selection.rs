@@ -3,11 +3,8 @@
 use legation_proto::{Instance, Node, RowType, names};
 use legation_uplink::{Answer, Entry};
 
-use super::{
-    near::{Near, OnNode},
-    params::Params,
-    request::Request,
-};
+use super::{params::Params, request::Request};
+use crate::near::{Near, OnNode};
 
 /// Which nodes and instances a client wants, and in what order.
 #[derive(Default)]
@@ -34,7 +31,7 @@ impl Selection {
     /// Adds the order that `?near` asks for.
     pub(super) async fn ordered(mut self, request: &Request) -> Self {
         if let Some(node) = request.params.text("near") {
-            self.near = Some(Near::node(node, request).await);
+            self.near = Some(request.near(node).await);
         }
         self
     }

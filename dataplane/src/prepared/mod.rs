@@ -10,9 +10,7 @@ use legation_proto::{Health, Instance, PreparedQuery, Query, Resource, limits::N
 use rand::{Rng, seq::SliceRandom};
 
 pub(crate) use self::template::check as check_template;
-
-/// Stand for this dataplane's node in `Near`. The second is the client's, and clients run beside their dataplane.
-const NEAR_HERE: [&str; 2] = ["_agent", "_ip"];
+use crate::near::Near;
 
 /// A stored query, with what the name that was asked for makes of it if it is a template.
 pub(crate) struct Resolved<'a> {
@@ -70,22 +68,37 @@ pub(crate) fn resolve<'a>(stored: impl Iterator<Item = &'a Resource>, name: &str
     Err(Unresolved::NotFound)
 }
 
+/// Whether a query may answer some `LABEL.name`, where `name` is folded.
+///
+/// What a template answers cannot be listed. It is taken to answer dotted names if its name or its regexp has a dot.
+pub(crate) fn has_names_under<'a>(mut stored: impl Iterator<Item = &'a Resource>, name: &str) -> bool {
+    stored.any(|resource| {
+        let alias = resource.alias.as_deref().unwrap_or_default();
+        let template = || resource.data_as::<PreparedQuery>()?.template;
+        is_under(alias, name) || template().is_some_and(|it| alias.contains('.') || it.regexp.contains(r"\."))
+    })
+}
+
+/// Whether a dotted name lies under a folded one, as `a.b` does under `b`.
+pub(crate) fn is_under(name: &str, parent: &str) -> bool {
+    name.contains('.') && names::fold(name).strip_suffix(parent).is_some_and(|start| start.ends_with('.'))
+}
+
 /// The read that gives the instances among which a query picks.
 pub(crate) fn candidates(query: &PreparedQuery) -> Query {
     if query.mesh { Query::mesh_health(&query.service) } else { Query::health(&query.service) }
 }
 
-/// The candidates that a query picks: those on the node that it is near, and then the rest, each in random order.
+/// The candidates that a query picks: nearest first, and otherwise in random order.
 pub(crate) fn pick<'a>(
     query: &PreparedQuery,
     candidates: impl Iterator<Item = &'a Instance>,
-    own_node: &str,
+    near: Option<&Near>,
     random: &mut impl Rng,
 ) -> Vec<&'a Instance> {
     let mut picked: Vec<_> = candidates.filter(|instance| admits(query, instance)).collect();
     picked.shuffle(random);
-    let near = if NEAR_HERE.contains(&query.near.as_str()) { own_node } else { &query.near };
-    picked.sort_by_key(|instance| instance.node.as_ref().is_none_or(|node| !names::same(&node.name, near)));
+    picked.sort_by_cached_key(|instance| near.map(|near| near.distance_to(*instance)));
     picked
 }
 

@@ -1,9 +1,8 @@
 //! The `${...}` in a template's texts.
 
+use legation_filter::pattern;
 use legation_proto::{PreparedQuery, QueryTemplate};
 use regex_lite::Captures;
-
-use crate::pattern;
 
 /// The name that was asked for, split after the template's own.
 #[derive(Default)]
@@ -21,8 +20,8 @@ pub(crate) fn check(query: &PreparedQuery) -> Result<(), String> {
 /// Fills in every text of a template. Any other query is left as it is.
 pub(super) fn fill(mut query: PreparedQuery, name: &Name) -> Result<PreparedQuery, String> {
     let Some(QueryTemplate { regexp, remove_empty_tags }) = &query.template else { return Ok(query) };
-    let regexp = pattern::compile(regexp).map_err(|fault| format!("the template's Regexp {fault}"))?;
-    let groups = regexp.and_then(|regexp| regexp.captures(name.full));
+    let regexp = pattern(regexp).map_err(|fault| format!("the template's Regexp {fault}"))?;
+    let groups = regexp.captures(name.full);
 
     let lists = query.tags.iter_mut().chain(&mut query.ignored_checks).chain(&mut query.failover_datacenters);
     let meta = query.node_meta.values_mut().chain(query.service_meta.values_mut());

@@ -80,7 +80,7 @@ fn a_name_is_never_itself_interpolated() {
 #[test]
 fn a_fault_in_a_template_is_found_before_it_is_used() {
     let fault = |regexp, service| check_template(&template(regexp, service)).unwrap_err();
-    assert!(fault("(", "web").starts_with(r#"the template's Regexp "(" is not a regular expression"#));
+    assert!(fault("(", "web").starts_with("the template's Regexp is not a usable regular expression"));
     assert_eq!(fault("", "a${name.full"), r#""a${name.full" has a ${ with no }"#);
     assert!(fault("", "${name.middle}").starts_with("${name.middle} is not one of name.full"));
     assert!(fault("", "${match(x)}").starts_with("${match(x)} is not one of"));
@@ -123,9 +123,9 @@ fn the_instance_on_the_node_that_a_query_is_near_comes_first() {
     };
     let instances = ["a", "b", "c", "own"].map(on);
     for (near, first) in [("B", "b"), ("_agent", "own"), ("_ip", "own")] {
-        let query = PreparedQuery { near: near.into(), ..plain("web") };
+        let near = Near::new(Near::meant_by(near, "own"), None);
         for seed in 0..8 {
-            let picked = pick(&query, instances.iter(), "own", &mut StdRng::seed_from_u64(seed));
+            let picked = pick(&plain("web"), instances.iter(), Some(&near), &mut StdRng::seed_from_u64(seed));
             assert_eq!((picked.len(), picked[0]), (instances.len(), &on(first)));
         }
     }

@@ -66,6 +66,10 @@ impl Hub {
         self.session(|session| session.age(view, Instant::now()))
     }
 
+    pub(crate) fn view_count(&self) -> usize {
+        self.state.lock().views.len()
+    }
+
     pub(crate) fn has_view(&self, query: &Query) -> bool {
         self.state.lock().leases.contains_key(query)
     }

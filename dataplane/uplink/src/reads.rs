@@ -62,6 +62,11 @@ impl Uplink {
         view
     }
 
+    /// How many views there are, each of which is a subscription on a server.
+    pub fn view_count(&self) -> usize {
+        self.0.hub.view_count()
+    }
+
     /// Answers a query. The first linearizable read of it is a single request, and any other read gets a view.
     pub async fn read(&self, query: Query, consistency: Consistency) -> Result<Reading, Refusal> {
         let query = query.canonical();

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
-use legation_e2e::{Cluster, Node, eventually_eq, port};
+use legation_e2e::{Cluster, Node, Service, answerers, eventually, eventually_eq, port};
 use serde_json::json;
 
 fn register(edge: &Node, node: &str, address: &str, service: &str, status: &str) {
@@ -16,6 +16,11 @@ fn register(edge: &Node, node: &str, address: &str, service: &str, status: &str)
 
 fn code(edge: &Node, name: &str) -> ResponseCode {
     edge.dns().query(name, RecordType::A).unwrap().response_code
+}
+
+fn views(edge: &Node) -> u64 {
+    let metrics = edge.http().get("/v1/agent/metrics?format=prometheus").text();
+    metrics.lines().find_map(|line| line.strip_prefix("legation_link_views ")).unwrap().parse().unwrap()
 }
 
 #[test]
@@ -36,6 +41,23 @@ fn answers_follow_the_catalog_over_udp_and_tcp() {
     eventually_eq("the healthy address", || edge.dns().a("web.service.consul"), ["127.0.1.2"]);
     register(&edge, "two", "127.0.1.2", "web", "critical");
     eventually_eq("no healthy instance", || code(&edge, "web.service.consul"), ResponseCode::NXDomain);
+}
+
+#[test]
+fn a_prepared_query_answers_from_its_creation_and_with_the_servers_down() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    register(&edge, "one", "127.0.1.1", "web", "passing");
+    register(&edge, "two", "127.0.1.2", "web", "warning");
+    eventually_eq("an unknown query", || code(&edge, "best-web.query.consul"), ResponseCode::NXDomain);
+
+    let service = json!({"Service": "${name.suffix}", "OnlyPassing": true, "Near": "_agent"});
+    let query = json!({"Name": "best-", "Template": {"Type": "name_prefix_match"}, "Service": service});
+    edge.http().send("POST", "/v1/query", query.to_string()).ok();
+    eventually_eq("the address", || edge.dns().a("best-web.query.consul"), ["127.0.1.1"]);
+    eventually_eq("an unknown service", || code(&edge, "best-db.query.consul"), ResponseCode::NXDomain);
+    cluster.servers[0].kill();
+    assert_eq!(edge.dns().srv("best-web.query.dc1.consul"), ["1 9 80 one.node.dc1.consul."]);
 }
 
 /// A resolver that hears NXDOMAIN for AAAA drops the A records too: hashicorp/consul#1906.
@@ -65,6 +87,15 @@ fn a_service_is_found_in_any_letter_case() {
     assert_eq!(edge.http().get("/v1/health/service/redis").json()[0]["Service"]["Service"], "Redis");
 }
 
+/// hashicorp/consul#9144
+#[test]
+fn an_upstream_is_found_in_any_letter_case() {
+    let cluster = Cluster::start(1);
+    let (_redis, web) =
+        (Service::new("Redis-1").start(&cluster), Service::new("web-1").calling("redis").start(&cluster));
+    eventually_eq("who answers", || answerers(web.upstream("redis")), ["Redis-1"]);
+}
+
 #[test]
 fn with_the_servers_down_a_known_name_outlives_a_flood_and_a_restart_and_a_new_one_fails() {
     let cluster = Cluster::start(1);
@@ -83,6 +114,8 @@ fn with_the_servers_down_a_known_name_outlives_a_flood_and_a_restart_and_a_new_o
             });
         }
     });
+    // 512 for unknown names, and a few that are in use.
+    eventually("the subscriptions are few", || views(&edge) < 530);
 
     cluster.servers[0].kill();
     assert_eq!(edge.dns().a("web.service.consul"), ["127.0.1.1"]);

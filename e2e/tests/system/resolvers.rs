@@ -12,6 +12,8 @@ fn populated(cluster: &Cluster) -> Node {
     let service = json!({"Service": "web", "Port": 80, "Tags": ["v1.2.3", "blue"], "Address": "127.0.1.2"});
     let body = json!({"Node": "one.rack.east", "Address": "127.0.1.1", "Service": service});
     edge.http().put("/v1/catalog/register", body).ok();
+    let query = json!({"Name": "eu.main", "Service": {"Service": "web"}});
+    edge.http().send("POST", "/v1/query", query.to_string()).ok();
     edge
 }
 
@@ -25,6 +27,7 @@ fn assert_resolves_through(resolver: &Node) {
         ("_web._tcp.service.consul", SRV, location),
         ("_web._blue.service.dc1.consul", SRV, location),
         ("_web._tcp.consul", SRV, location),
+        ("eu.main.query.consul", A, "127.0.1.2"),
         ("7f000102.addr.dc1.consul", A, "127.0.1.2"),
         ("one.rack.east.node.consul", A, "127.0.1.1"),
         ("1.1.0.127.in-addr.arpa", PTR, "one.rack.east.node.dc1.consul."),

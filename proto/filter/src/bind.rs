@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
 use crate::{
     condition::{Condition, Path, Start, Step, Test},
     error::{Mistake, Result, quoted},
-    limits::{MAX_PATTERNS, MAX_UNRELATED_LOOPS, PATTERN_BYTES, PATTERN_GROUPS},
+    limits::{MAX_PATTERNS, MAX_UNRELATED_LOOPS},
     literal::Literal,
+    pattern::pattern,
     shape::Shape,
     syntax::{At, Expression, Names, Operator, Quantifier, Selector},
 };
@@ -137,17 +138,12 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn regex(&mut self, At(at, pattern): At<String>) -> Result<Regex> {
+    fn regex(&mut self, At(at, text): At<String>) -> Result<Regex> {
         self.patterns += 1;
         if self.patterns > MAX_PATTERNS {
             return Err(Mistake::new(at, format!("there are over {MAX_PATTERNS} regular expressions")));
         }
-        let unusable = |why| Mistake::new(at, format!("the regular expression cannot be used: {why}"));
-        let regex = RegexBuilder::new(&pattern).size_limit(PATTERN_BYTES).build();
-        match regex.map_err(|error| unusable(error.to_string()))? {
-            regex if regex.captures_len() <= PATTERN_GROUPS + 1 => Ok(regex),
-            _ => Err(unusable(format!("it has over {PATTERN_GROUPS} groups that capture; write them as (?:…)"))),
-        }
+        pattern(&text).map_err(|fault| Mistake::new(at, format!("this {fault}")))
     }
 }
 

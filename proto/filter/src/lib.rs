@@ -17,6 +17,7 @@ mod condition;
 mod error;
 mod limits;
 mod literal;
+mod pattern;
 mod projection;
 mod shape;
 mod syntax;
@@ -28,6 +29,7 @@ use serde::Serialize;
 use condition::Condition;
 pub use error::Error;
 pub use limits::{MAX_BYTES, MAX_DEPTH};
+pub use pattern::pattern;
 pub use shape::ANY_KEY;
 use shape::Shape;
 

@@ -44,7 +44,7 @@ fn any_other_template_is_refused_with_its_cause() {
         (r#"{{ GetAllInterfaces | include "rfc" "1918" }}"#, "`rfc` is not supported"),
         ("{{ GetAllInterfaces }}", "it has to end with"),
         (r#"{{ GetInterfaceIP "( }}"#, "a quote is not closed"),
-        (r#"{{ GetInterfaceIP "(" }}"#, "not a regular expression"),
+        (r#"{{ GetInterfaceIP "(" }}"#, "not a usable regular expression"),
         ("{{ GetPrivateIP", "no closing"),
         ("{{ é | }}", "`é` is not supported"),
         ("{{}}", "is not supported"),

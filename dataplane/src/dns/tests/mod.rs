@@ -2,6 +2,7 @@
 
 mod answers;
 mod packets;
+mod queries;
 mod recursors;
 mod settings;
 mod sockets;
@@ -12,7 +13,7 @@ use hickory_proto::{
     op::{self, Edns, Message, ResponseCode},
     rr::{Name, Record, RecordType},
 };
-use legation_proto::{Check, Health, Instance, Node, Query, Row, RowType, Service, names::same, query::Kind};
+use legation_proto::{Check, Health, Instance, Node, Query, Resource, Row, RowType, Service, names::same, query::Kind};
 use rand::{SeedableRng, rngs::StdRng};
 
 use super::{
@@ -28,6 +29,7 @@ const UDP: Transport = Transport::Udp(u16::MAX);
 #[derive(Default)]
 struct World {
     instances: Vec<Instance>,
+    queries: Vec<Resource>,
     config: DnsConfig,
     seed: u64,
 }
@@ -36,6 +38,9 @@ impl Catalog for World {
     type Rows = Vec<Row>;
 
     fn get(&self, query: Query) -> Option<Vec<Row>> {
+        if query == crate::prepared::stored() {
+            return Some(self.queries.iter().cloned().map(Row::from).collect());
+        }
         let nodes = self.instances.iter().filter_map(|instance| instance.node.clone());
         Some(match query.kind? {
             Kind::Instances(wanted) if wanted.service == "unloaded" => return None,

@@ -108,10 +108,13 @@ async fn execute(request: &Request, name: &str) -> Result<Reply> {
     let (mesh, datacenter) = (request.params.boolean("connect")?, request.datacenter().await?);
     let mut query = prepared::resolve(request.consult(prepared::stored()).await?.rows(), name)?.query;
     query.mesh |= mesh.unwrap_or_default();
-    query.near = request.params.text("near").map_or(query.near, str::to_owned);
+    let near = match request.params.text("near").unwrap_or(&query.near) {
+        "" => None,
+        node => Some(request.near(node).await),
+    };
 
     let render = |answer: &Answer| {
-        let found = prepared::pick(&query, answer.rows(), &request.context.local.node().name, &mut rand::rng());
+        let found = prepared::pick(&query, answer.rows(), near.as_ref(), &mut rand::rng());
         let nodes = found.into_iter().take(limit).map(|instance| json::HealthInstance::new(instance, &datacenter));
         Reply::json(&Executed {
             service: &query.service,

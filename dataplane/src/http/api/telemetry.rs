@@ -28,7 +28,7 @@ struct Gauge {
     measure: fn(&Context) -> Option<u64>,
 }
 
-const GAUGES: [Gauge; 9] = [
+const GAUGES: [Gauge; 10] = [
     Gauge {
         name: "legation.agent.services",
         help: "Services registered on this node.",
@@ -63,6 +63,11 @@ const GAUGES: [Gauge; 9] = [
         name: "legation.link.known_servers",
         help: "Servers in the cluster, as last heard.",
         measure: |context| count(context.uplink.status().servers.servers.iter()),
+    },
+    Gauge {
+        name: "legation.link.views",
+        help: "Queries that this dataplane is subscribed to.",
+        measure: |context| context.uplink.view_count().try_into().ok(),
     },
     Gauge {
         name: "legation.runtime.resident_bytes",

@@ -5,9 +5,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{health::Instances, kv::Pair};
-use crate::http::{
-    error::Result, filter::Filter, json::specimen, near::OnNode, read::Streamed, reply::Reply, request::Request,
-};
+use crate::http::{error::Result, filter::Filter, json::specimen, read::Streamed, reply::Reply, request::Request};
+use crate::near::OnNode;
 
 pub(in crate::http) async fn kv(request: Request) -> Result<Reply> {
     let pairs = Pairs(request.filter(|| Pair::new(&specimen::KV_ENTRY))?);

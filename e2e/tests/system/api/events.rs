@@ -52,7 +52,7 @@ fn a_watcher_waits_while_its_index_is_that_of_the_last_event_with_its_name() {
 #[test]
 fn a_bad_event_is_refused_and_reaches_no_one() {
     let api = Api::start();
-    assert_refused(&api.http.put("/v1/event/fire/a?node=(", ""), 400, r#"the node filter "(" is not a regular"#);
+    assert_refused(&api.http.put("/v1/event/fire/a?node=(", ""), 400, "the node filter is not a usable regular");
     assert_refused(&api.http.put("/v1/event/fire/a?tag=blue", ""), 400, "needs a service filter");
     assert_refused(&api.http.put("/v1/event/fire/a", "x".repeat(9217)), 413, "the payload is over 9216 bytes");
     api.http.put("/v1/event/fire/largest", "x".repeat(9216)).ok();

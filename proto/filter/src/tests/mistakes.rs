@@ -48,7 +48,7 @@ fn a_wrong_selector_or_type_is_found_without_any_row() {
         ("Name is nil", 1, r#""Name" is text"#),
         ("all Name as c { c == a }", 5, r#""Name" is text"#),
         ("any Tags as t { t == a } and t == a", 30, r#"unknown selector "t""#),
-        ("Name matches `(`", 14, "the regular expression cannot be used"),
+        ("Name matches `(`", 14, "this is not a usable regular expression"),
     ]);
 }
 

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use legation_filter::pattern;
 use legation_proto::{Event, Node, Service, limits::EVENTS_KEPT};
 use parking_lot::Mutex;
 use regex_lite::Regex;
-
-use crate::pattern;
 
 /// Remembers whether each recent event was meant for this node.
 ///
@@ -50,7 +49,10 @@ impl Inbox {
 
 impl Audience {
     pub(super) fn of(event: &Event) -> Result<Self, String> {
-        let filter = |what, text| pattern::compile(text).map_err(|fault| format!("the {what} filter {fault}"));
+        let filter = |what, text: &str| {
+            let regex = (!text.is_empty()).then(|| pattern(text)).transpose();
+            regex.map_err(|fault| format!("the {what} filter {fault}"))
+        };
         Ok(Self {
             node: filter("node", &event.node_filter)?,
             service: filter("service", &event.service_filter)?,
