@@ -4,7 +4,6 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, stream};
 use http_body::Body as HttpBody;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use legation_hcl::{Decode, Input, Value, decode_with, parse_json};
 use legation_proto::limits::CHANGE_BYTES;
 use tokio::time::timeout;
@@ -12,6 +11,7 @@ use tokio::time::timeout;
 use super::{
     error::{Error, Result},
     patience::PATIENCE,
+    upload::Upload,
 };
 
 /// Room for a transaction with a full value in base64.
@@ -19,7 +19,7 @@ const JSON_BYTES: usize = CHANGE_BYTES;
 const SOURCE: &str = "request body";
 
 /// What a client sends after its headers, read only when a handler asks for it.
-pub(super) struct Body<B = Incoming> {
+pub(super) struct Body<B = Upload> {
     frames: B,
     /// What the client should be told about the keys that it sent.
     pub(super) warnings: Vec<String>,

@@ -33,6 +33,7 @@ use super::{
     reply::{Outgoing, Reply},
     routes,
     server::MAX_STREAMS,
+    upload::Upload,
 };
 
 /// How long a closing connection is given to finish.
@@ -131,7 +132,8 @@ impl Connection {
 
     fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Response<Outgoing>> + use<> {
         let options = self.options.clone();
-        routes::answer(request, self.context.clone(), self.stop.clone()).map(move |reply| respond(reply, &options))
+        routes::answer(Upload::of(request), self.context.clone(), self.stop.clone())
+            .map(move |reply| respond(reply, &options))
     }
 
     async fn until_stopped<C: Future>(&self, mut connection: Pin<&mut C>, wind_down: fn(Pin<&mut C>)) -> C::Output {

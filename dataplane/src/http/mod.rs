@@ -24,7 +24,10 @@ mod routes;
 mod selection;
 mod server;
 mod tls;
+mod upload;
 mod write;
+
+use std::net::SocketAddr;
 
 use legation_host::Readiness;
 use legation_local::Local;
@@ -55,6 +58,8 @@ pub struct Context {
     pub leaves: Leaves,
     /// The datacenter, if it was configured. Otherwise the servers say which it is.
     pub datacenter: Option<String>,
+    /// Where xDS is served, if it is.
+    pub xds: Option<SocketAddr>,
     /// What `GET /ready` reports.
     pub readiness: Readiness,
     /// Which events were meant for this node.

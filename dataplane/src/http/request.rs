@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
 use legation_proto::names;
 use legation_uplink::Uplink;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +11,7 @@ use super::{
     body::Body,
     error::{Error, Result},
     params::{Params, refuse_unless},
+    upload::Upload,
 };
 
 const TENANCY_HEADERS: [&str; 2] = ["X-Consul-Namespace", "X-Consul-Partition"];
@@ -32,7 +32,7 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(
-        request: http::Request<Incoming>,
+        request: http::Request<Upload>,
         name: String,
         context: Arc<Context>,
         stop: CancellationToken,

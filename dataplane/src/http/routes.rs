@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::{TryFutureExt, future::BoxFuture};
 use http::{Method, Uri};
-use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +18,7 @@ use super::{
     params::Params,
     reply::Reply,
     request::Request,
+    upload::Upload,
 };
 
 /// Room for the longest key with every byte escaped.
@@ -140,7 +140,7 @@ static ROUTES: &[Route] = routes! {
 const ACL_AREAS: [&str; 2] = ["/v1/acl/", "/v1/agent/token/"];
 
 /// Where Consul has routes that Legation lacks. These are not a 404, which many clients read as "there are none".
-const ABSENT_AREAS: [&str; 11] = [
+const ABSENT_AREAS: [&str; 13] = [
     "/v1/agent/",
     "/v1/catalog/gateway-services/",
     "/v1/connect/",
@@ -148,15 +148,17 @@ const ABSENT_AREAS: [&str; 11] = [
     "/v1/discovery-chain/",
     "/v1/exported-services",
     "/v1/health/ingress/",
+    "/v1/imported-services",
     "/v1/internal/",
     "/v1/namespace",
     "/v1/operator/",
+    "/v1/partition",
     "/v1/peering",
 ];
 
 /// Answers one request. Its head is let go before this returns, so hyper can reuse the buffer while the request blocks.
 pub(super) fn answer(
-    request: http::Request<Incoming>,
+    request: http::Request<Upload>,
     context: Arc<Context>,
     stop: CancellationToken,
 ) -> impl Future<Output = Reply> {
@@ -173,7 +175,7 @@ pub(super) fn answer(
 
 /// The handler's work, and the parameters that it will read.
 fn dispatch(
-    request: http::Request<Incoming>,
+    request: http::Request<Upload>,
     context: Arc<Context>,
     stop: CancellationToken,
 ) -> Result<(Handling, Params)> {

@@ -6,7 +6,7 @@ mod pid_file;
 mod reload;
 mod tasks;
 
-use std::sync::Arc;
+use std::{future::pending, net::SocketAddr, sync::Arc};
 
 use futures_util::FutureExt;
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, linux};
@@ -57,7 +57,7 @@ async fn live(config: Config, source: Source) -> Result<(), RunError> {
     };
     let serving = async {
         tokio::select! {
-            () = dataplane.announce_readiness() => signals.next().await,
+            () = dataplane.announce_readiness().then(|()| pending()) => {}
             () = signals.next() => {}
             () = dataplane.leave.cancelled() => {}
         }
@@ -108,6 +108,7 @@ impl Dataplane {
             unconfirmed: Some(config.definitions),
         };
         let mesh_config = MeshConfig { default_bind: config.node.address, envoy: config.envoy };
+        let xds_address = xds.as_ref().and_then(|xds| xds.local_addr().ok());
         let mesh = match xds {
             Some(xds) => {
                 Some(Mesh::start(mesh_config, xds, uplink.clone(), local.clone(), leaves.clone(), &readiness).await?)
@@ -120,7 +121,7 @@ impl Dataplane {
         let mut tasks = dataplane.spawn_core();
         let (reloads, requests) = mpsc::channel(1);
         if !http.is_empty() {
-            let context = dataplane.http_context(leaves, config.servers.datacenter, reloads);
+            let context = dataplane.http_context(leaves, config.servers.datacenter, xds_address, reloads);
             tasks.spawn("HTTP", |stop| http::serve(http, reloader.api.clone(), context, stop).map(Ok));
         }
         if !dns.is_empty() {
@@ -147,11 +148,12 @@ impl Dataplane {
         &self,
         leaves: Leaves,
         datacenter: Option<String>,
+        xds: Option<SocketAddr>,
         reloads: mpsc::Sender<http::ReloadRequest>,
     ) -> http::Context {
         let (uplink, local, readiness) = (self.uplink.clone(), self.local.clone(), self.readiness.clone());
         let (events, leave) = (http::Inbox::default(), self.leave.clone());
-        http::Context { uplink, local, leaves, datacenter, readiness, events, leave, reloads }
+        http::Context { uplink, local, leaves, datacenter, xds, readiness, events, leave, reloads }
     }
 
     async fn announce_readiness(&self) {

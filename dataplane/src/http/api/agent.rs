@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env::consts};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::members::Member;
+use super::{members::Member, status};
 use crate::http::{
     error::{Error, Result},
     params::Params,
@@ -14,15 +14,42 @@ use crate::http::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The port of a listener that is off.
+const NO_PORT: i32 = -1;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Description<'a> {
     config: Config<'a>,
+    debug_config: DebugConfig<'a>,
+    /// None is measured.
+    coord: (),
     member: Member,
     /// Consul's `info` command takes only text here.
     stats: BTreeMap<&'static str, BTreeMap<&'static str, String>>,
     meta: &'a BTreeMap<String, String>,
+    #[serde(rename = "xDS")]
+    xds: Xds,
+}
+
+/// The few settings from which schedulers and proxy launchers learn what an agent can do.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct DebugConfig<'a> {
+    datacenter: &'a str,
+    node_name: &'a str,
+    connect_enabled: bool,
+    #[serde(rename = "GRPCPort")]
+    grpc_port: i32,
+    #[serde(rename = "GRPCAddrs")]
+    grpc_addrs: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Xds {
+    port: i32,
+    ports: BTreeMap<&'static str, i32>,
 }
 
 #[derive(Serialize)]
@@ -49,8 +76,10 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
         ("server", "false".into()),
         ("known_servers", link.servers.servers.len().to_string()),
         ("known_leader", link.known_leader().to_string()),
+        ("leader_addr", status::leader_among(&link.servers.servers, &link).into()),
         ("linked_server", link.server.map(|address| address.to_string()).unwrap_or_default()),
     ];
+    let xds_port = request.context.xds.map_or(NO_PORT, |address| address.port().into());
     Ok(Reply::json(&Description {
         config: Config {
             datacenter,
@@ -60,9 +89,18 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
             server: false,
             version: VERSION,
         },
+        debug_config: DebugConfig {
+            datacenter,
+            node_name: &node.name,
+            connect_enabled: true,
+            grpc_port: xds_port,
+            grpc_addrs: request.context.xds.iter().map(|address| format!("tcp://{address}")).collect(),
+        },
+        coord: (),
         member: Member::dataplane(node, true, datacenter),
         stats: [("agent", agent.into()), ("build", build.into()), ("consul", cluster.into())].into(),
         meta: &node.meta,
+        xds: Xds { port: xds_port, ports: [("Plaintext", xds_port), ("TLS", NO_PORT)].into() },
     }))
 }
 

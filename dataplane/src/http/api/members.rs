@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
+use legation_filter::ANY_KEY;
 use legation_proto::{All, Change, Membership, Node, Op, Query, Server, Verb, names, operator_request, query::Kind};
 use legation_uplink::Consistency;
 use serde::Serialize;
@@ -40,6 +41,10 @@ impl Member {
         Self { name: node.name.clone(), addr: node.address.clone(), port: 0, tags, status: status(alive) }
     }
 
+    fn specimen() -> Self {
+        Self { tags: [(ANY_KEY, String::new())].into(), ..Self::dataplane(&Node::default(), true, "") }
+    }
+
     fn server(server: &Server, datacenter: &str) -> Option<Self> {
         let address: SocketAddr = server.address.parse().ok()?;
         let mut tags = tags("consul", &server.id, &server.build, datacenter);
@@ -61,6 +66,7 @@ fn status(alive: bool) -> u8 {
 /// The members as this dataplane last heard of them, so that they can be listed while the servers are down.
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
     refuse_unless(ALL_SEGMENTS, "?segment", request.params.get("segment").unwrap_or_default())?;
+    let filter = request.filter(Member::specimen)?;
     let datacenter = request.datacenter().await?;
     let mut members: Vec<_> =
         servers(&request).await?.iter().filter_map(|server| Member::server(server, &datacenter)).collect();
@@ -71,6 +77,7 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
         let shown = |member: &Membership| Some(Member::dataplane(member.node.as_ref()?, member.alive, &datacenter));
         members.extend(dataplanes.rows().filter_map(shown));
     }
+    members.retain(|member| filter.admits(|| member));
     Ok(Reply::json(&members))
 }
 

@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use legation_proto::Server;
+use legation_uplink::Status;
 
 use super::operator;
 use crate::http::{error::Result, reply::Reply, request::Request};
@@ -21,11 +22,14 @@ pub(in crate::http) async fn ready(request: Request) -> Result<Reply> {
     })
 }
 
-/// The leader's address, or the empty string if there is none.
 pub(in crate::http) async fn leader(request: Request) -> Result<Reply> {
     let servers = servers(&request).await?;
-    let leader = servers.iter().find(|server| server.leader && request.context.uplink.status().known_leader());
-    Ok(Reply::json(&leader.map_or("", |server| &server.address)))
+    Ok(Reply::json(&leader_among(&servers, &request.context.uplink.status())))
+}
+
+/// The leader's address, or the empty string if there is none.
+pub(super) fn leader_among<'a>(servers: &'a [Server], link: &Status) -> &'a str {
+    servers.iter().find(|server| server.leader && link.known_leader()).map_or("", |server| &server.address)
 }
 
 pub(in crate::http) async fn peers(request: Request) -> Result<Reply> {

@@ -14,6 +14,9 @@ fn a_dataplane_describes_itself_and_its_cluster() {
     assert_eq!(described["Member"]["Addr"], api.edge.ip().to_string());
     let server = api.cluster.servers[0].at(port::LINK).to_string();
     assert_eq!((api.get("/v1/status/leader"), api.get("/v1/status/peers")), (json!(server), json!([server])));
+    assert_eq!(described["Stats"]["consul"]["leader_addr"], server);
+    assert_eq!(described["xDS"]["Ports"], json!({"Plaintext": port::XDS, "TLS": -1}));
+    assert_eq!(described["DebugConfig"]["GRPCAddrs"], json!([format!("tcp://{}", api.edge.at(port::XDS))]));
     assert_eq!(api.http.get("/ready").ok().text(), "ready\n");
 
     api.cluster.servers[0].kill();

@@ -79,7 +79,7 @@ fn metrics_and_usage_count_what_is_registered() {
         "Nodes": 2, "Services": 1, "ServiceInstances": 2, "BillableServiceInstances": 2,
         "ConnectServiceInstances": {"connect-native": 1, "connect-proxy": 0},
     });
-    eventually_eq("the usage", || api.get("/v1/operator/usage"), json!({"Usage": {"dc1": usage}}));
+    eventually_eq("the usage", || api.get("/v1/operator/usage"), json!({"KnownLeader": true, "Usage": {"dc1": usage}}));
 }
 
 #[test]

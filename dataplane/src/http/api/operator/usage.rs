@@ -12,6 +12,7 @@ use crate::http::{error::Result, reply::Reply, request::Request};
 #[serde(rename_all = "PascalCase")]
 struct Report<'a> {
     usage: BTreeMap<&'a str, Usage>,
+    known_leader: bool,
 }
 
 #[derive(Serialize)]
@@ -29,7 +30,8 @@ pub(in crate::http) async fn usage(request: Request) -> Result<Reply> {
     let (datacenter, nodes) = (request.datacenter().await?, request.consult(Query::new(Kind::Nodes(All {}))).await?);
     let render = |instances: &Answer| {
         let services: Vec<_> = instances.rows::<Instance>().filter_map(|instance| instance.service.as_ref()).collect();
-        Reply::json(&Report { usage: [(datacenter.as_str(), Usage::new(nodes.entries().count(), &services))].into() })
+        let usage = [(datacenter.as_str(), Usage::new(nodes.entries().count(), &services))].into();
+        Reply::json(&Report { usage, known_leader: request.context.uplink.status().known_leader() })
     };
     request.read_at_once(Query::new(Kind::AllInstances(All {})), render).await
 }
