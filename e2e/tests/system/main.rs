@@ -6,6 +6,7 @@ mod api;
 mod backup;
 mod bad_input;
 mod command_line;
+mod commands;
 mod configuration;
 mod connections;
 mod demo;
