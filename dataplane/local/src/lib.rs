@@ -13,6 +13,7 @@ mod local;
 mod probe;
 mod registry;
 mod run;
+mod settings;
 mod state;
 mod sync;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefini
 pub use error::{Error, OpenError};
 pub use local::{Config, DEFAULT_SIDECAR_PORTS, Local};
 pub use probe::AnyCertificate;
+pub use settings::{CheckSettings, Scripts};
 pub use state::LocalState;
 
 /// Decoders for the parts that definitions share with other requests.

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::disk::Disk;
-use crate::health::{Monitor, Verdict};
+use crate::health::{Monitor, News, Verdict};
 use crate::registry::{Edit, Origin, Owner, Record, Registry};
-use crate::{CheckDefinition, Definitions, Error, LocalState, OpenError, ServiceDefinition};
+use crate::{CheckDefinition, CheckSettings, Definitions, Error, LocalState, OpenError, ServiceDefinition};
 
 /// The ports that sidecars are given, unless others are configured.
 pub const DEFAULT_SIDECAR_PORTS: RangeInclusive<u16> = 21000..=21255;
@@ -38,6 +38,8 @@ pub struct Config {
     pub definitions: Definitions,
     /// The ports for sidecars that name none.
     pub sidecar_ports: RangeInclusive<u16>,
+    /// What applies to every check.
+    pub checks: CheckSettings,
 }
 
 /// A node's services and checks. Clones share them.
@@ -66,14 +68,14 @@ pub(crate) struct Shared {
 impl Local {
     /// Restores what the data directory holds, and adds the definitions. No check runs before [`Self::run`].
     pub fn open(config: Config) -> Result<Self, OpenError> {
-        let Config { node, datacenter, data_dir, definitions, sidecar_ports } = config;
+        let Config { node, datacenter, data_dir, definitions, sidecar_ports, checks } = config;
         definitions.faults(datacenter.as_deref()).or(())?;
         let disk = data_dir.map(|folder| Disk::open(&folder, legation_host::linux::boot_id())).transpose()?;
         let (stored, health) = match &disk {
             Some(disk) => (disk.read_records()?, disk.read_health(SystemTime::now())?),
             None => (BTreeMap::new(), BTreeMap::new()),
         };
-        let mut edit = Edit::new(Registry::new(node.name.clone(), sidecar_ports));
+        let mut edit = Edit::new(Registry::new(node.name.clone(), sidecar_ports, checks));
         edit.restore(definitions, &stored)?;
         store(disk.as_ref(), &edit, |owner| stored.get(owner).cloned())?;
 
@@ -103,7 +105,7 @@ impl Local {
         self.0.published.borrow().clone()
     }
 
-    /// The services and checks as they change.
+    /// The services and checks as they change. Output that the catalog is not yet due wakes no one.
     pub fn watch(&self) -> watch::Receiver<Arc<LocalState>> {
         self.0.published.subscribe()
     }
@@ -119,11 +121,11 @@ impl Local {
         self.edit(move |edit| edit.register_service(definition, replace_checks)).await
     }
 
-    /// Puts these definitions in place of those of the config files, whole or not at all. Registrations made over HTTP
-    /// stay as they would across a restart, and a check that is unchanged runs on undisturbed.
-    pub async fn redefine(&self, definitions: Definitions) -> Result<(), Error> {
+    /// Puts these definitions and settings in place of the config files', whole or not at all. Registrations made over
+    /// HTTP stay as they would across a restart, and a check that is unchanged runs on undisturbed.
+    pub async fn redefine(&self, definitions: Definitions, checks: CheckSettings) -> Result<(), Error> {
         let faults = definitions.faults(self.0.datacenter.borrow().as_deref());
-        let redefine = move |edit: &mut Edit| faults.or(()).and_then(|()| edit.redefine(definitions));
+        let redefine = move |edit: &mut Edit| faults.or(()).and_then(|()| edit.redefine(definitions, checks));
         self.edit(move |edit| redefine(edit).map_err(|faults| Error::Invalid(faults.to_string()))).await
     }
 
@@ -135,7 +137,7 @@ impl Local {
 
     /// Adds or replaces a check. One that it replaces hands on its status.
     pub async fn register_check(&self, definition: CheckDefinition) -> Result<(), Error> {
-        self.edit(move |edit| edit.register_check(definition, Origin::Api)).await
+        self.edit(move |edit| edit.admit(&definition).and_then(|()| edit.register_check(definition, Origin::Api))).await
     }
 
     /// Removes a check.
@@ -178,8 +180,11 @@ impl Local {
         let mut monitor = self.0.monitor.lock();
         let deadline = monitor.deadline();
         let result = event(&mut monitor, now());
-        if let Some(state) = monitor.poll_state() {
-            self.0.published.send_replace(Arc::new(state));
+        if let Some((state, news)) = monitor.poll_state() {
+            self.0.published.send_if_modified(|published| {
+                *published = Arc::new(state);
+                news == News::Due
+            });
         }
         if monitor.deadline() != deadline {
             self.0.deadline_moved.notify_one();

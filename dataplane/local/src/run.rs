@@ -12,12 +12,13 @@ use legation_uplink::Uplink;
 use tokio::task::JoinSet;
 use tokio::time;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::warn;
 
 use crate::definition::CheckKind;
 use crate::health::{Monitor, RESAVE_PERIOD, Verdict, remote_verdict};
-use crate::probe::Prober;
+use crate::probe::{Prober, Turn};
+use crate::registry::CheckEntry;
 use crate::sync::{Syncer, node_view};
 use crate::{CheckDefinition, Error, Local};
 
@@ -34,9 +35,10 @@ impl Local {
         if uplink.status().datacenter.is_some() && !uplink.status().in_touch {
             registered.met();
         }
+        let checks = TaskTracker::new();
         let tasks = async {
             tokio::join!(
-                self.run_checks(uplink),
+                self.run_checks(uplink, &checks),
                 self.keep_time(),
                 self.keep_health_saved(),
                 self.keep_synced(uplink, registered),
@@ -44,6 +46,9 @@ impl Local {
             )
         };
         stop.run_until_cancelled(tasks).await;
+        // A script is killed as its task ends, which has to be before the process does.
+        checks.close();
+        checks.wait().await;
         self.save_health().await;
     }
 
@@ -103,7 +108,7 @@ impl Local {
     }
 
     /// Keeps one task running for each probe and each remote alias.
-    async fn run_checks(&self, uplink: &Uplink) {
+    async fn run_checks(&self, uplink: &Uplink, tasks: &TaskTracker) {
         let prober = Arc::new(Prober::new(&self.node().address));
         let mut running = BTreeMap::<String, (Arc<CheckDefinition>, AbortOnDropHandle<()>)>::new();
         let (mut state, mut seen) = (self.watch(), OrdMap::new());
@@ -111,13 +116,12 @@ impl Local {
             let checks = state.borrow_and_update().registry.checks.clone();
             if !checks.ptr_eq(&seen) {
                 running.retain(|id, (run, _)| checks.get(id).is_some_and(|entry| Arc::ptr_eq(run, &entry.definition)));
-                for (id, entry) in &checks {
-                    let has_task = matches!(entry.definition.kind, CheckKind::Probe(_) | CheckKind::RemoteAlias { .. });
-                    if has_task && !running.contains_key(id) {
-                        let task = self.clone().run_check(entry.definition.clone(), prober.clone(), uplink.clone());
-                        running
-                            .insert(id.clone(), (entry.definition.clone(), AbortOnDropHandle::new(tokio::spawn(task))));
-                    }
+                let new =
+                    Vec::from_iter(checks.iter().filter(|(id, it)| needs_a_task(it) && !running.contains_key(*id)));
+                for (place, &(id, entry)) in new.iter().enumerate() {
+                    let turn = Turn { place, of: new.len() };
+                    let task = tasks.spawn(self.clone().run_check(entry.clone(), turn, prober.clone(), uplink.clone()));
+                    running.insert(id.clone(), (entry.definition.clone(), AbortOnDropHandle::new(task)));
                 }
                 seen = checks;
             }
@@ -126,7 +130,8 @@ impl Local {
         }
     }
 
-    async fn run_check(self, check: Arc<CheckDefinition>, prober: Arc<Prober>, uplink: Uplink) {
+    async fn run_check(self, entry: CheckEntry, turn: Turn, prober: Arc<Prober>, uplink: Uplink) {
+        let CheckEntry { definition: check, policy, .. } = entry;
         let report = |verdict: Verdict| {
             self.with_monitor(|monitor, now| {
                 monitor.handle_result(&check, verdict, now);
@@ -134,7 +139,7 @@ impl Local {
             })
         };
         match &check.kind {
-            CheckKind::Probe(probe) => prober.repeat(probe, report).await,
+            CheckKind::Probe(probe) => prober.repeat(probe, turn, policy.output_bytes, report).await,
             CheckKind::RemoteAlias { node, service } => {
                 let is_self = |other: &Check| other.id == check.id && names::same(node, &self.node().name);
                 let mut view = node_view(&uplink, node);
@@ -150,6 +155,10 @@ impl Local {
             CheckKind::Ttl(_) | CheckKind::LocalAlias(_) | CheckKind::Maintenance => {}
         }
     }
+}
+
+fn needs_a_task(entry: &CheckEntry) -> bool {
+    entry.policy.ban.is_none() && matches!(entry.definition.kind, CheckKind::Probe(_) | CheckKind::RemoteAlias { .. })
 }
 
 async fn sleep_until(deadline: Option<std::time::Instant>) {

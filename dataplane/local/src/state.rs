@@ -12,6 +12,8 @@ use crate::registry::{Origin, Registry};
 pub struct LocalState {
     pub(crate) registry: Registry,
     pub(crate) checks: OrdMap<String, Arc<Check>>,
+    /// The same checks as the catalog should have them, with output that may be older.
+    pub(crate) reported: OrdMap<String, Arc<Check>>,
 }
 
 impl LocalState {
@@ -44,5 +46,10 @@ impl LocalState {
     /// The checks of one service, by id. The empty id gives the node's own.
     pub fn checks_of(&self, service_id: &str) -> impl Iterator<Item = &Check> + use<'_> {
         self.registry.checks_of(service_id).filter_map(|id| self.check(id))
+    }
+
+    /// The same, as the catalog should have them.
+    pub(crate) fn reported_of(&self, service_id: &str) -> impl Iterator<Item = &Check> + use<'_> {
+        self.registry.checks_of(service_id).filter_map(|id| self.reported.get(id)).map(Arc::as_ref)
     }
 }

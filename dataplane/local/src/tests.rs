@@ -10,12 +10,13 @@ use legation_uplink::Uplink;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::testing::{node, read};
+use crate::testing::{node, read, settings};
 use crate::{Config, DEFAULT_SIDECAR_PORTS, Error, Local, LocalState};
 
 fn open(data_dir: Option<&Path>, config: &str) -> Local {
     let (data_dir, definitions) = (data_dir.map(Path::to_owned), read(config));
-    let config = Config { node: node(), datacenter: None, data_dir, definitions, sidecar_ports: DEFAULT_SIDECAR_PORTS };
+    let (sidecar_ports, checks) = (DEFAULT_SIDECAR_PORTS, settings());
+    let config = Config { node: node(), datacenter: None, data_dir, definitions, sidecar_ports, checks };
     Local::open(config).unwrap()
 }
 

@@ -70,8 +70,8 @@ const KEYS: &[(Fate, &str)] = &[
     (IdleUnless(false, "send SIGHUP to reload"), "auto_reload_config"),
     (
         Idle("it cannot be changed"),
-        "check_output_max_size check_update_interval discard_check_output enable_agent_tls_for_checks
-         default_query_time max_query_time enable_central_service_config disable_http_unprintable_char_filter",
+        "enable_agent_tls_for_checks default_query_time max_query_time enable_central_service_config
+         disable_http_unprintable_char_filter",
     ),
     (
         Idle("Legation has no such feature"),

@@ -2,6 +2,7 @@
 
 mod api;
 mod bootstrap;
+mod checks;
 mod dns;
 mod envoy;
 mod foreign;
@@ -18,7 +19,7 @@ use std::{fmt::Display, net::IpAddr, ops::RangeInclusive, path::PathBuf};
 
 use legation_hcl::Input;
 use legation_host::{CommonFlags, Configured, Settings, SettingsError};
-use legation_local::Definitions;
+use legation_local::{CheckSettings, Definitions};
 
 use crate::{dns::DnsConfig, mesh::EnvoyConfig};
 pub(crate) use api::ApiConfig;
@@ -33,8 +34,13 @@ pub(crate) const RELOADED_KEYS: &[&str] = &[
     "ca_file",
     "ca_path",
     "cert_file",
+    "check_output_max_size",
+    "check_update_interval",
+    "discard_check_output",
     "dns_config",
     "domain",
+    "enable_local_script_checks",
+    "enable_script_checks",
     "http_config",
     "key_file",
     "limits",
@@ -58,6 +64,7 @@ pub(crate) struct Config {
     pub(crate) dns: DnsConfig,
     pub(crate) sidecar_ports: RangeInclusive<u16>,
     pub(crate) definitions: Definitions,
+    pub(crate) checks: CheckSettings,
     pub(crate) envoy: Option<EnvoyConfig>,
 }
 
@@ -82,6 +89,8 @@ pub(crate) struct RunFlags {
     api: api::ApiFlags,
     #[command(flatten)]
     dns: dns::DnsFlags,
+    #[command(flatten)]
+    checks: checks::CheckFlags,
     #[command(flatten)]
     envoy: envoy::EnvoyFlags,
     #[command(flatten)]
@@ -121,6 +130,7 @@ impl RunFlags {
         let (definitions, sidecar_ports) = (Definitions::read(settings.files()), files.sidecar_ports());
         let faults = definitions.faults(servers.datacenter.as_deref());
         settings.files().object().record(if faults.is_empty() { definitions.overflow(&sidecar_ports) } else { faults });
+        let checks = self.checks.read(settings, &definitions);
         let envoy = self.envoy.read(settings, &definitions, &addresses, mode);
         let envoy = envoy.map(|envoy| EnvoyConfig { data_dir: data_dir.clone(), ..envoy });
         Some(Config {
@@ -133,6 +143,7 @@ impl RunFlags {
             dns,
             sidecar_ports,
             definitions,
+            checks,
             envoy,
         })
     }

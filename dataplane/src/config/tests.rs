@@ -1,4 +1,5 @@
 mod api;
+mod checks;
 mod consul;
 
 use std::{fs, net::SocketAddr, time::Duration};

@@ -202,6 +202,7 @@ fn restore(config: &Config, readiness: &Readiness) -> Result<(Uplink, Local), Ru
         data_dir: data_dir.clone(),
         definitions: config.definitions.clone(),
         sidecar_ports: config.sidecar_ports.clone(),
+        checks: config.checks,
     })?;
     Ok((uplink, local))
 }

@@ -75,9 +75,9 @@ impl Reloader {
     /// Gives a warning for each change that it leaves to a restart.
     async fn reload(&mut self) -> Result<Vec<String>, ReloadError> {
         let configured = tokio::task::block_in_place(|| self.source.flags.configure())?;
-        let Config { definitions, dns, api, envoy, .. } = &configured.value;
+        let Config { definitions, checks, dns, api, envoy, .. } = &configured.value;
         // This is the one step that can fail, so it comes first.
-        self.local.redefine(definitions.clone()).await?;
+        self.local.redefine(definitions.clone(), *checks).await?;
         self.unconfirmed = self.unconfirmed.take().map(|_| definitions.clone());
         self.dns.send_replace(Arc::new(dns.clone()));
         self.api.replace(api.options.clone());

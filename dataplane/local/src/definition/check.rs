@@ -5,16 +5,20 @@ use std::time::Duration;
 use legation_hcl::{Decode, Fields, Input, format_duration};
 use legation_proto::{Health, LIVENESS_CHECK, Problems};
 
-use super::{ACLS_OFF, HttpTarget, tenancy};
+use super::{ACLS_OFF, Target, tenancy};
 use crate::limits::DEFINITION_BYTES;
 
 pub(crate) const NODE_MAINTENANCE: &str = "_node_maintenance";
 const SERVICE_MAINTENANCE_PREFIX: &str = "_service_maintenance:";
 
+const ONE_KIND: &str =
+    "a check needs exactly one of `http`, `tcp`, `udp`, `grpc`, `h2ping`, `args`, `os_service`, `ttl` and an alias";
+
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 /// Long enough for a service to start before its first failures remove it.
 const MIN_DEREGISTER_AFTER: Duration = Duration::from_secs(60);
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_PROCESS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A check of the node or of one of its services.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +31,8 @@ pub struct CheckDefinition {
     pub(crate) initial_status: Health,
     /// How long it may stay critical before its service is removed.
     pub(crate) deregister_after: Option<Duration>,
+    /// How much of its output to keep, if that is less than the node allows.
+    pub(crate) output_bytes: Option<usize>,
     pub(crate) kind: CheckKind,
 }
 
@@ -52,15 +58,6 @@ pub(crate) struct Probe {
     pub(crate) thresholds: Thresholds,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Target {
-    Http(Box<HttpTarget>),
-    /// `host:port`.
-    Tcp(String),
-    /// A TCP port at the node's address, which may change between runs.
-    OwnPort(u32),
-}
-
 /// How many results in a row it takes to change the status. Zero means the same as one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Thresholds {
@@ -73,8 +70,7 @@ impl CheckKind {
     /// The word for it in the catalog.
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Self::Probe(Probe { target: Target::Http(_), .. }) => "http",
-            Self::Probe(Probe { target: Target::Tcp(_) | Target::OwnPort(_), .. }) => "tcp",
+            Self::Probe(probe) => probe.target.name(),
             Self::Ttl(_) => "ttl",
             Self::LocalAlias(_) | Self::RemoteAlias { .. } => "alias",
             Self::Maintenance => "maintenance",
@@ -95,27 +91,40 @@ impl CheckDefinition {
 
     pub(crate) fn new(id: String, name: String, service_id: String, kind: CheckKind) -> Self {
         let (notes, initial_status) = (String::new(), Health::Critical);
-        Self { id, name, notes, service_id, initial_status, deregister_after: None, kind }
+        Self { id, name, notes, service_id, initial_status, deregister_after: None, output_bytes: None, kind }
+    }
+
+    /// Whether it runs a program of its author's choosing.
+    pub(crate) fn is_script(&self) -> bool {
+        matches!(self.kind, CheckKind::Probe(Probe { target: Target::Script(_) | Target::Docker { .. }, .. }))
     }
 
     /// Reads what a check has whether it stands alone or inside a service. The id and name may be left empty.
     pub(super) fn decode_unnamed(input: &Input) -> Option<Self> {
         let check = input.fields(|fields| {
-            refuse_other_kinds(fields);
             tenancy(fields);
             fields.warn("token", ACLS_OFF);
-            fields.warn("output_max_size", "has no effect: output is cut at 4 KiB");
             let id = fields.or_default(["id", "check_id"]);
             let name = fields.with("name", bounded_text).unwrap_or_default();
             let notes = fields.with("notes", bounded_text).unwrap_or_default();
             let service_id = fields.or_default("service_id");
             let initial_status = fields.with("status", status).unwrap_or(Health::Critical);
             let deregister_after = span(fields, "deregister_critical_service_after", MIN_DEREGISTER_AFTER);
+            let output_bytes = fields.optional("output_max_size").filter(|&bytes| bytes > 0);
             let kind = KindKeys::read(fields);
-            (id, name, notes, service_id, initial_status, deregister_after, kind)
+            (id, name, notes, service_id, initial_status, deregister_after, output_bytes, kind)
         });
-        let (id, name, notes, service_id, initial_status, deregister_after, kind) = check?;
-        Some(Self { id, name, notes, service_id, initial_status, deregister_after, kind: kind.choose(input)? })
+        let (id, name, notes, service_id, initial_status, deregister_after, output_bytes, kind) = check?;
+        Some(Self {
+            id,
+            name,
+            notes,
+            service_id,
+            initial_status,
+            deregister_after,
+            output_bytes,
+            kind: kind.choose(input)?,
+        })
     }
 
     /// What is wrong with its id.
@@ -160,16 +169,6 @@ pub(super) fn bounded_text(input: &Input) -> Option<String> {
     }
 }
 
-fn refuse_other_kinds(fields: &mut Fields) {
-    fields.refuse(["args", "script_args", "script"], "script checks are not supported");
-    fields.refuse(["docker_container_id", "shell"], "Docker checks are not supported");
-    fields.refuse(["grpc", "grpc_use_tls"], "gRPC checks are not supported");
-    fields.refuse(["h2ping", "h2ping_use_tls"], "H2PING checks are not supported");
-    fields.refuse("udp", "UDP checks are not supported");
-    fields.refuse("os_service", "OS service checks are not supported");
-    fields.refuse("tcp_use_tls", "TCP checks over TLS are not supported");
-}
-
 /// Reads a duration that is absent when zero, and raises it to `floor`.
 fn span(fields: &mut Fields, key: &'static str, floor: Duration) -> Option<Duration> {
     let input = fields.get(key)?;
@@ -185,8 +184,7 @@ fn span(fields: &mut Fields, key: &'static str, floor: Duration) -> Option<Durat
 
 /// The keys that decide a check's kind, before it is known whether they fit together.
 struct KindKeys {
-    http: Option<HttpTarget>,
-    tcp: Option<String>,
+    targets: Vec<Target>,
     ttl: Option<Duration>,
     alias_node: String,
     alias_service: String,
@@ -200,8 +198,7 @@ impl KindKeys {
         let critical = fields.or_default("failures_before_critical");
         let warning = fields.optional("failures_before_warning").filter(|&count| count > 0).unwrap_or(critical);
         Self {
-            http: HttpTarget::read(fields),
-            tcp: fields.nonzero("tcp").and_then(|input| host_and_port(&input)),
+            targets: Target::read_all(fields),
             ttl: span(fields, "ttl", Duration::ZERO),
             alias_node: fields.or_default("alias_node"),
             alias_service: fields.or_default("alias_service"),
@@ -211,22 +208,24 @@ impl KindKeys {
         }
     }
 
-    fn choose(self, input: &Input) -> Option<CheckKind> {
+    fn choose(mut self, input: &Input) -> Option<CheckKind> {
         let alias = match (self.alias_node, self.alias_service) {
             (node, service) if !node.is_empty() => Some(CheckKind::RemoteAlias { node, service }),
             (_, service) => (!service.is_empty()).then_some(CheckKind::LocalAlias(service)),
         };
-        let target = match (self.http, self.tcp, self.ttl.map(CheckKind::Ttl), alias) {
-            (Some(http), None, None, None) => Target::Http(Box::new(http)),
-            (None, Some(address), None, None) => Target::Tcp(address),
-            (None, None, Some(kind), None) | (None, None, None, Some(kind)) => return unprobed(kind, input),
-            _ => return input.fail("a check needs exactly one of `http`, `tcp`, `ttl` and an alias"),
+        let target = match (self.targets.pop(), self.ttl.map(CheckKind::Ttl), alias) {
+            (Some(target), None, None) if self.targets.is_empty() => target,
+            (None, Some(kind), None) | (None, None, Some(kind)) => return unprobed(kind, input),
+            _ => return input.fail(ONE_KIND),
         };
-        let Some(interval) = self.interval else { return input.fail("an HTTP or TCP check needs an `interval`") };
+        let Some(interval) = self.interval else {
+            return input.fail(format!("a check of the type {} needs an `interval`", target.name()));
+        };
         if self.thresholds.warning > self.thresholds.critical.max(1) {
             return input.at("failures_before_warning").fail("cannot be more than `failures_before_critical`");
         }
-        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout =
+            self.timeout.unwrap_or(if target.starts_a_process() { DEFAULT_PROCESS_TIMEOUT } else { DEFAULT_TIMEOUT });
         Some(CheckKind::Probe(Probe { target, interval, timeout, thresholds: self.thresholds }))
     }
 }
@@ -234,18 +233,8 @@ impl KindKeys {
 fn unprobed(kind: CheckKind, input: &Input) -> Option<CheckKind> {
     let probe_keys = ["timeout", "success_before_passing", "failures_before_warning", "failures_before_critical"];
     for given in probe_keys.map(|key| input.at(key)).iter().filter(|given| !given.is_zero()) {
-        given.warn("has no effect: only HTTP and TCP checks use it");
+        given.warn("has no effect on a TTL or alias check");
     }
     let interval = input.at("interval");
-    if interval.is_zero() { Some(kind) } else { interval.fail("only HTTP and TCP checks have an interval") }
-}
-
-fn host_and_port(input: &Input) -> Option<String> {
-    let text = input.text()?;
-    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port != 0);
-    match text.rsplit_once(':') {
-        Some(("", port)) if is_port(port) => Some(format!("localhost:{port}")),
-        Some((host, port)) if is_port(port) && !host.contains(['/', ' ']) => Some(text.to_owned()),
-        _ => input.fail("expected a host and a port, such as \"localhost:5432\""),
-    }
+    if interval.is_zero() { Some(kind) } else { interval.fail("a TTL or alias check has no interval") }
 }

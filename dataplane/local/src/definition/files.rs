@@ -36,6 +36,15 @@ impl Definitions {
         BTreeMap::from_iter(proxies.map(|proxy| (proxy.id.clone(), proxy))).into_values().collect()
     }
 
+    /// Where the script and Docker checks are defined, with their ids.
+    pub fn scripts(&self) -> impl Iterator<Item = (&Position, &str)> {
+        let of_services = self.services.iter().flat_map(|Located { value, position }| {
+            value.registrations().flat_map(|each| &each.checks).map(move |check| (position, check))
+        });
+        let checks = of_services.chain(self.checks.iter().map(|check| (&check.position, &check.value)));
+        checks.filter(|(_, check)| check.is_script()).map(|(position, check)| (position, check.id()))
+    }
+
     /// The faults that only show once all the files are put together, on a node of `datacenter` if that is known.
     pub fn faults(&self, datacenter: Option<&str>) -> Faults {
         let mut faults = Faults::default();

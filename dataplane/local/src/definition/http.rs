@@ -8,8 +8,8 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use legation_hcl::{Fields, Input};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use rustls::pki_types::ServerName;
 
+use super::TlsOptions;
 use super::check::bounded_text;
 
 /// What people type into a URL, and a request line cannot hold.
@@ -25,15 +25,14 @@ pub(crate) struct HttpTarget {
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     pub(crate) follow_redirects: bool,
-    pub(crate) tls_server_name: Option<ServerName<'static>>,
-    pub(crate) tls_skip_verify: bool,
+    pub(crate) tls: TlsOptions,
 }
 
 impl HttpTarget {
     /// Reads the HTTP keys of a check, if it has a URL.
     pub(super) fn read(fields: &mut Fields) -> Option<Self> {
         let Some(url) = fields.nonzero("http") else {
-            let keys = ["method", "header", "body", "disable_redirects", "tls_server_name", "tls_skip_verify"];
+            let keys = ["method", "header", "body", "disable_redirects"];
             fields.warn(keys, "has no effect: only HTTP checks use it");
             return None;
         };
@@ -41,14 +40,13 @@ impl HttpTarget {
         let mut headers = fields.with("header", headers).unwrap_or_default();
         let body = fields.with("body", bounded_text).unwrap_or_default().into();
         let follow_redirects = !fields.or_default::<bool>("disable_redirects");
-        let tls_server_name = fields.nonzero("tls_server_name").and_then(|input| server_name(&input));
-        let tls_skip_verify = fields.or_default("tls_skip_verify");
+        let tls = TlsOptions::read(fields);
 
         let (url, credentials) = url.accept(parse_url(url.text()?))?;
         if let Some(credentials) = credentials {
             headers.entry(AUTHORIZATION).or_insert(credentials);
         }
-        Some(Self { url, method, headers, body, follow_redirects, tls_server_name, tls_skip_verify })
+        Some(Self { url, method, headers, body, follow_redirects, tls })
     }
 
     /// Builds headers from their text. Errors never show a value, which may be a secret.
@@ -105,8 +103,4 @@ fn headers(input: &Input) -> Option<HeaderMap> {
         return input.fail(format!("a check has at most {MAX_HEADERS} headers"));
     }
     input.accept(HttpTarget::header_map(text))
-}
-
-fn server_name(input: &Input) -> Option<ServerName<'static>> {
-    input.accept(ServerName::try_from(input.text()?.to_owned()))
 }

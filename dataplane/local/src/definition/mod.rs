@@ -6,15 +6,17 @@ mod http;
 mod proxy;
 mod service;
 mod sidecar;
+mod target;
 #[cfg(test)]
 mod tests;
 
 pub use check::{CheckDefinition, status};
-pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Target, Thresholds, maintenance_id};
+pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Thresholds, maintenance_id};
 pub use files::Definitions;
 pub(crate) use http::{HttpTarget, parse_url};
 pub(crate) use service::Registration;
 pub use service::{CatalogService, ServiceDefinition, locality, partition, tenancy};
 pub(crate) use sidecar::sidecar_id;
+pub(crate) use target::{CommandLine, Endpoint, Target, TlsOptions};
 
 const ACLS_OFF: &str = "ACLs are off, so the token has no effect";

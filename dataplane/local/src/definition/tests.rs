@@ -105,13 +105,20 @@ fn what_is_not_supported_or_not_valid_in_a_service_is_refused_by_name() {
 #[test]
 fn what_is_not_supported_or_not_valid_in_a_check_is_refused_by_name() {
     for (keys, expected) in [
-        (r#"args = ["true"] interval = "1s""#, "args: script checks are not supported"),
-        (r#"grpc = "localhost:1" interval = "1s""#, "grpc: gRPC checks are not supported"),
+        (r#"script = "true" interval = "1s""#, "script: write the program and its arguments as a list"),
+        (r#"args = ["", "x"] interval = "1s""#, "args: must start with a program"),
+        (r#"args = ["a\u0000"] interval = "1s""#, "args: cannot hold a NUL"),
+        (r#"docker_container_id = "web" interval = "1s""#, "docker_container_id: a Docker check needs `args`"),
+        (r#"docker_container_id = "a/../b" args = ["x"] interval = "1s""#, "docker_container_id: expected the name"),
+        (r#"os_service = "ssh*" interval = "1s""#, "os_service: expected the name of a unit"),
+        (r#"grpc = "localhost/web" interval = "1s""#, "grpc: expected a host and a port"),
+        (r#"udp = ":1" h2ping = ":1" interval = "1s""#, "a check needs exactly one of"),
+        (r#"ttl = "1s" output_max_size = -1"#, "output_max_size: "),
         ("", "a check needs exactly one of"),
         (r#"tcp = ":1" ttl = "1s""#, "a check needs exactly one of"),
-        (r#"tcp = ":1""#, "an HTTP or TCP check needs an `interval`"),
+        (r#"tcp = ":1""#, "a check of the type tcp needs an `interval`"),
         (r#"tcp = "localhost" interval = "1s""#, "tcp: expected a host and a port"),
-        (r#"ttl = "1s" interval = "1s""#, "interval: only HTTP and TCP checks have an interval"),
+        (r#"ttl = "1s" interval = "1s""#, "interval: a TTL or alias check has no interval"),
         ("ttl = 30", "ttl: is under 1ms"),
         (r#"ttl = "1s" status = "fine""#, r#"status: "fine" is not a status"#),
         (r#"ttl = "1s" id = "serfHealth""#, r#"the check id "serfHealth" is reserved"#),
@@ -123,6 +130,25 @@ fn what_is_not_supported_or_not_valid_in_a_check_is_refused_by_name() {
         let found = faults::<CheckDefinition>(&format!("name = \"c\" {keys}"));
         assert!(found.starts_with(&format!("f:1: {expected}")), "{found}");
     }
+}
+
+#[test]
+fn each_kind_has_consuls_name_default_timeout_and_use_of_tls() {
+    for (keys, name, timeout) in [
+        (r#""UDP": ":1""#, "udp", 10),
+        (r#""TCP": ":1", "TCPUseTLS": true"#, "tcp", 10),
+        (r#""GRPC": ":1/web", "GRPCUseTLS": true"#, "grpc", 10),
+        (r#""H2PING": ":1", "H2PingUseTLS": false"#, "h2ping", 10),
+        (r#""ScriptArgs": ["true"], "Args": null"#, "script", 30),
+        (r#""Args": ["true"], "DockerContainerID": "web""#, "docker", 30),
+        (r#""OSService": "getty@tty1.service""#, "os_service", 30),
+    ] {
+        let check: CheckDefinition = read(&format!(r#"{{"Name": "c", "Interval": "1s", {keys}}}"#));
+        assert_eq!((check.kind.name(), probe(&check).timeout.as_secs()), (name, timeout));
+    }
+    let target = |key| crate::testing::probe(&format!(r#"{key} = ":1" interval = "1s""#)).target;
+    assert!(matches!(target("h2ping"), Target::H2Ping(Endpoint { tls: Some(_), .. })));
+    assert!(matches!(target("grpc"), Target::Grpc { endpoint: Endpoint { tls: None, .. }, .. }));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Records to and from their stored form.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use legation_proto::{HeaderValues, Service};
+use legation_proto::Service;
 
-use super::stored::{self, check::Kind, probe, record};
-use crate::definition::{CheckDefinition, CheckKind, HttpTarget, Probe, Target, Thresholds};
+use super::stored::{self, check::Kind, record};
+use super::target;
+use crate::definition::{CheckDefinition, CheckKind, Probe, Thresholds};
 use crate::registry::{Origin, Owner, Record, ServiceEntry};
 
 pub(super) fn store_record(owner: &Owner, record: &Record) -> stored::Record {
@@ -52,6 +52,7 @@ fn store_check(check: &CheckDefinition) -> stored::Check {
         notes: check.notes.clone(),
         initial_status: check.initial_status.into(),
         deregister_after_nanos: check.deregister_after.map(nanos),
+        output_bytes: check.output_bytes.map(|bytes| bytes as u64),
         kind: Some(kind),
     }
 }
@@ -72,17 +73,14 @@ fn load_check(check: stored::Check, service_id: &str) -> Option<CheckDefinition>
         service_id: service_id.to_owned(),
         initial_status,
         deregister_after: check.deregister_after_nanos.map(Duration::from_nanos),
+        output_bytes: check.output_bytes.map(|bytes| bytes as usize),
         kind,
     })
 }
 
 fn store_probe(probe: Probe) -> stored::Probe {
     stored::Probe {
-        target: Some(match probe.target {
-            Target::Http(http) => probe::Target::Http(store_http(&http)),
-            Target::Tcp(address) => probe::Target::Tcp(address),
-            Target::OwnPort(port) => probe::Target::OwnPort(port),
-        }),
+        target: Some(target::store(probe.target)),
         interval_nanos: nanos(probe.interval),
         timeout_nanos: nanos(probe.timeout),
         success_before_passing: probe.thresholds.passing,
@@ -93,11 +91,7 @@ fn store_probe(probe: Probe) -> stored::Probe {
 
 fn load_probe(probe: stored::Probe) -> Option<Probe> {
     Some(Probe {
-        target: match probe.target? {
-            probe::Target::Http(http) => Target::Http(Box::new(load_http(http)?)),
-            probe::Target::Tcp(address) => Target::Tcp(address),
-            probe::Target::OwnPort(port) => Target::OwnPort(port),
-        },
+        target: target::load(probe.target?)?,
         interval: Duration::from_nanos(probe.interval_nanos),
         timeout: Duration::from_nanos(probe.timeout_nanos),
         thresholds: Thresholds {
@@ -105,35 +99,6 @@ fn load_probe(probe: stored::Probe) -> Option<Probe> {
             warning: probe.failures_before_warning,
             critical: probe.failures_before_critical,
         },
-    })
-}
-
-fn store_http(http: &HttpTarget) -> stored::Http {
-    let mut headers = BTreeMap::<String, HeaderValues>::new();
-    for (name, value) in &http.headers {
-        headers.entry(name.to_string()).or_default().values.push(String::from_utf8_lossy(value.as_bytes()).into());
-    }
-    stored::Http {
-        url: http.url.to_string(),
-        method: http.method.to_string(),
-        headers,
-        body: http.body.to_vec(),
-        follow_redirects: http.follow_redirects,
-        tls_server_name: http.tls_server_name.as_ref().map(|name| name.to_str().into()),
-        tls_skip_verify: http.tls_skip_verify,
-    }
-}
-
-fn load_http(http: stored::Http) -> Option<HttpTarget> {
-    let headers = http.headers.into_iter().map(|(name, header)| (name, header.values)).collect();
-    Some(HttpTarget {
-        url: http.url.parse().ok()?,
-        method: http.method.parse().ok()?,
-        headers: HttpTarget::header_map(headers).ok()?,
-        body: http.body.into(),
-        follow_redirects: http.follow_redirects,
-        tls_server_name: http.tls_server_name.map(TryInto::try_into).transpose().ok()?,
-        tls_skip_verify: http.tls_skip_verify,
     })
 }
 

@@ -4,6 +4,7 @@
 //! only until the machine restarts, so the page cache is durable enough for them.
 
 mod convert;
+mod target;
 #[cfg(test)]
 mod tests;
 

@@ -18,6 +18,15 @@ fn sample() -> BTreeMap<Owner, Record> {
         check { tcp = "localhost:80" interval = "7s" deregister_critical_service_after = "8m" }
         check { alias_node = "far" alias_service = "db" }"#;
     edit.register_service(read(service), false).unwrap();
+    let probes = r#"name = "probes"
+        check { tcp = "localhost:1" tcp_use_tls = true tls_server_name = "web.test" interval = "1s" }
+        check { udp = "localhost:2" interval = "1s" output_max_size = 100 }
+        check { grpc = "localhost:3/web" interval = "1s" }
+        check { h2ping = "localhost:4" tls_skip_verify = true interval = "1s" }
+        check { args = ["echo", "é", ""] interval = "1s" }
+        check { args = ["true"] docker_container_id = "web" interval = "1s" }
+        check { os_service = "web.service" interval = "1s" }"#;
+    edit.register_service(read(probes), false).unwrap();
     edit.register_check(read(r#"name = "disk" ttl = "9s" status = "warning" notes = "why""#), Origin::Api).unwrap();
     edit.set_maintenance(None, Some("new disk")).unwrap();
     records(&edit)

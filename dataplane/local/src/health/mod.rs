@@ -3,6 +3,7 @@
 mod alias;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +16,7 @@ use legation_proto::{Check, Health};
 
 use crate::definition::{CheckDefinition, CheckKind};
 use crate::registry::{Edit, Origin, Owner};
-use crate::{Error, LocalState, limits};
+use crate::{Error, LocalState};
 pub(crate) use alias::remote_verdict;
 pub(crate) use tracker::RESAVE_PERIOD;
 use tracker::Tracker;
@@ -28,11 +29,23 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn new(status: Health, mut output: String) -> Self {
-        output.truncate(output.floor_char_boundary(limits::OUTPUT_BYTES));
-        output.shrink_to_fit();
+    pub(crate) fn new(status: Health, output: String) -> Self {
         Self { status, output }
     }
+
+    fn cut(mut self, bytes: usize) -> Self {
+        self.output.truncate(self.output.floor_char_boundary(bytes));
+        self.output.shrink_to_fit();
+        self
+    }
+}
+
+/// How much a change to the state matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum News {
+    /// Only output that the catalog gets later.
+    HeldBack,
+    Due,
 }
 
 /// What a check needs to carry on after a restart.
@@ -51,7 +64,7 @@ pub(crate) struct Monitor {
     unsaved: BTreeSet<String>,
     /// The services whose aliases have yet to follow a change. The empty id is the node.
     unfollowed: Vec<String>,
-    unpublished: bool,
+    unpublished: Option<News>,
 }
 
 impl Monitor {
@@ -59,19 +72,18 @@ impl Monitor {
     pub(crate) fn new(restored: Edit, mut saved: BTreeMap<String, SavedHealth>, now: Instant) -> Self {
         let registry = restored.registry;
         let mut monitor = Self {
-            state: LocalState { registry: registry.clone(), checks: OrdMap::new() },
+            state: LocalState { registry: registry.clone(), checks: OrdMap::new(), reported: OrdMap::new() },
             trackers: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             unsaved: BTreeSet::new(),
             unfollowed: vec![String::new()],
-            unpublished: false,
+            unpublished: None,
         };
         for (id, entry) in &registry.checks {
-            let definition = || entry.definition.clone();
             // The status in a stored registration was true when it was made, and says nothing of today.
             let status = if entry.origin == Origin::File { entry.definition.initial_status } else { Health::Critical };
-            let resumed = saved.remove(id).and_then(|saved| Tracker::resumed(definition(), saved, now));
-            let fresh = || Tracker::new(definition(), Verdict::new(status, String::new()), now);
+            let resumed = saved.remove(id).and_then(|saved| Tracker::resumed(entry, saved, now));
+            let fresh = || Tracker::new(entry, Verdict::new(status, String::new()), now);
             monitor.put(resumed.unwrap_or_else(fresh));
         }
         monitor.follow(now);
@@ -87,22 +99,26 @@ impl Monitor {
     /// Takes an edit of the registry. A check that is registered again keeps its health, and its clocks start over.
     pub(crate) fn handle_edit(&mut self, edit: Edit, now: Instant) {
         self.state.registry = edit.registry;
-        self.unpublished |= !edit.owners.is_empty();
+        if !edit.owners.is_empty() {
+            self.unpublished = Some(News::Due);
+        }
         for id in edit.checks {
             let old = self.take(&id);
             self.unfollowed.extend(old.as_ref().map(|old| old.definition.service_id.clone()));
-            let Some(definition) = self.state.registry.checks.get(&id).map(|entry| entry.definition.clone()) else {
+            let Some(entry) = self.state.registry.checks.get(&id).cloned() else {
                 self.state.checks.remove(&id);
+                self.state.reported.remove(&id);
                 self.unsaved.insert(id);
                 continue;
             };
+            let definition = &entry.definition;
             let kept = old.filter(|old| old.definition.kind.name() == definition.kind.name()).map(|old| old.verdict);
             let verdict = kept.unwrap_or_else(|| Verdict::new(definition.initial_status, String::new()));
             self.unfollowed.push(definition.service_id.clone());
             if let CheckKind::LocalAlias(target) = &definition.kind {
                 self.unfollowed.push(target.clone());
             }
-            self.put(Tracker::new(definition, verdict, now));
+            self.put(Tracker::new(&entry, verdict, now));
         }
         for owner in edit.owners {
             if let Owner::Service(service_id) = owner {
@@ -128,13 +144,19 @@ impl Monitor {
 
     /// Takes the result of a probe or a remote alias, unless its definition was replaced meanwhile.
     pub(crate) fn handle_result(&mut self, definition: &Arc<CheckDefinition>, result: Verdict, now: Instant) {
-        self.update(&definition.id, |tracker| {
-            Arc::ptr_eq(&tracker.definition, definition) && tracker.observe(result, now)
+        let mut is_worth_saving = false;
+        self.update_unsaved(&definition.id, |tracker| {
+            let is_current = Arc::ptr_eq(&tracker.definition, definition);
+            is_worth_saving = is_current && tracker.observe(result, now);
+            is_current
         });
+        if is_worth_saving {
+            self.unsaved.insert(definition.id.clone());
+        }
         self.follow(now);
     }
 
-    /// Expires TTLs, and gives the services that have been critical for too long.
+    /// Expires TTLs, lets held output through, and gives the services that have been critical for too long.
     pub(crate) fn handle_time(&mut self, now: Instant) -> BTreeSet<String> {
         let mut overdue = BTreeSet::new();
         while let Some((_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= now).cloned() {
@@ -156,8 +178,8 @@ impl Monitor {
     }
 
     /// The state, if it has changed since the last call.
-    pub(crate) fn poll_state(&mut self) -> Option<LocalState> {
-        mem::take(&mut self.unpublished).then(|| self.state.clone())
+    pub(crate) fn poll_state(&mut self) -> Option<(LocalState, News)> {
+        self.unpublished.take().map(|news| (self.state.clone(), news))
     }
 
     pub(crate) fn has_unsaved(&self) -> bool {
@@ -176,6 +198,14 @@ impl Monitor {
 
     /// Runs `change` on a tracker, which says whether it left anything to publish or to save.
     fn update(&mut self, id: &str, change: impl FnOnce(&mut Tracker) -> bool) -> Option<bool> {
+        let changed = self.update_unsaved(id, change)?;
+        if changed {
+            self.unsaved.insert(id.to_owned());
+        }
+        Some(changed)
+    }
+
+    fn update_unsaved(&mut self, id: &str, change: impl FnOnce(&mut Tracker) -> bool) -> Option<bool> {
         let tracker = self.trackers.get_mut(id)?;
         let deadline = tracker.deadline();
         let changed = change(tracker);
@@ -189,6 +219,7 @@ impl Monitor {
         let id = tracker.definition.id.clone();
         self.trackers.insert(id.clone(), tracker);
         self.reschedule(&id, None);
+        self.unsaved.insert(id);
     }
 
     fn take(&mut self, id: &str) -> Option<Tracker> {
@@ -199,39 +230,42 @@ impl Monitor {
         Some(tracker)
     }
 
-    /// Brings the deadlines, the state and the list to save in line with a tracker that has changed.
+    /// Brings the deadlines and the state in line with a tracker that has changed.
     fn reschedule(&mut self, id: &str, old_deadline: Option<Instant>) {
         if let Some(deadline) = old_deadline {
             self.deadlines.remove(&(deadline, id.to_owned()));
         }
         self.deadlines.extend(self.trackers[id].deadline().map(|deadline| (deadline, id.to_owned())));
-        self.unsaved.insert(id.to_owned());
         self.publish(id);
     }
 
     fn publish(&mut self, id: &str) {
-        let check = render(&self.trackers[id], &self.state);
-        let old = self.state.check(id);
-        if old == Some(&check) {
-            return;
-        }
+        let tracker = &self.trackers[id];
+        let check = Arc::new(render(tracker, &self.state));
+        let reported = match tracker.throttle.held_at() {
+            Some(output) => Arc::new(Check { output: output.to_owned(), ..Check::clone(&check) }),
+            None => check.clone(),
+        };
+        let old = self.state.checks.get(id);
         if let Some(old) = old.filter(|old| old.status != check.status) {
             tracing::info!(check = id, from = %old.status(), to = %check.status(), "a check changed its status");
             self.unfollowed.push(check.service_id.clone());
         }
-        self.state.checks.insert(id.to_owned(), Arc::new(check));
-        self.unpublished = true;
+        if old != Some(&check) {
+            self.state.checks.insert(id.to_owned(), check);
+            self.unpublished = self.unpublished.max(Some(News::HeldBack));
+        }
+        if self.state.reported.get(id) != Some(&reported) {
+            self.state.reported.insert(id.to_owned(), reported);
+            self.unpublished = Some(News::Due);
+        }
     }
 
     fn follow(&mut self, now: Instant) {
         for id in alias::followers(&self.state.registry, mem::take(&mut self.unfollowed)) {
             if let CheckKind::LocalAlias(target) = &self.trackers[&id].definition.kind {
                 let verdict = alias::local_verdict(&self.state, target);
-                self.update(&id, |tracker| {
-                    let changed = tracker.verdict != verdict;
-                    tracker.set(verdict, now);
-                    changed
-                });
+                self.update(&id, |tracker| tracker.set(verdict, now));
             }
         }
         // The followers of those aliases were among them.

@@ -90,18 +90,44 @@ fn a_status_changes_only_after_enough_results_in_a_row() {
 }
 
 #[test]
-fn a_change_of_output_alone_is_held_back_for_a_while_but_a_change_of_status_never_is() {
-    let mut bench = Bench::new(r#"check { name = "c" tcp = ":1" interval = "1s" }"#);
-    let mut shown = |wait: u32, status, output: &str| {
+fn new_output_alone_shows_locally_at_once_and_reaches_the_catalog_once_in_an_interval() {
+    let mut bench = Bench::new(r#"check { name = "c" tcp = ":1" interval = "1h" }"#);
+    let mut reported = |wait: u32, result: Option<(Health, &str)>| {
         bench.wait(wait * SECOND);
-        bench.probe("c", status, output);
-        bench.monitor.poll_state().map(|state| state.check("c").unwrap().output.clone())
+        if let Some((status, output)) = result {
+            bench.probe("c", status, output);
+            assert_eq!(bench.check("c").output, output);
+        }
+        let due = bench.monitor.poll_state().filter(|(_, news)| *news == News::Due);
+        due.map(|(state, _)| state.reported["c"].output.clone())
     };
-    assert_eq!(shown(0, Critical, "one").unwrap(), "one");
-    assert_eq!(shown(1, Critical, "two"), None);
-    assert_eq!(shown(1, Passing, "three").unwrap(), "three");
-    assert_eq!(shown(27, Passing, "four"), None);
-    assert_eq!(shown(1, Passing, "four").unwrap(), "four");
+    assert_eq!(reported(0, Some((Critical, "one"))).unwrap(), "one");
+    assert_eq!(reported(1, Some((Critical, "two"))), None);
+    assert_eq!(reported(1, Some((Passing, "three"))).unwrap(), "three");
+    assert_eq!([reported(1, Some((Passing, "four"))), reported(26, Some((Passing, "five")))], [None, None]);
+    assert_eq!(reported(1, None).unwrap(), "five");
+    assert_eq!([reported(1, Some((Passing, "six"))), reported(1, Some((Passing, "five")))], [None, None]);
+    assert_eq!(reported(60, None), None);
+}
+
+#[test]
+fn output_that_is_held_back_is_not_saved_at_each_probe() {
+    let mut bench = Bench::new(r#"check { name = "c" tcp = ":1" interval = "1s" }"#);
+    bench.probe("c", Critical, "one");
+    bench.saved(Duration::ZERO);
+    bench.probe("c", Critical, "two");
+    assert!(!bench.monitor.has_unsaved());
+}
+
+#[test]
+fn a_script_that_is_switched_off_is_critical_whatever_its_last_run_reports() {
+    let config = r#"check { name = "c" args = ["true"] interval = "1s" failures_before_critical = 9 }"#;
+    let mut bench = Bench::new(config);
+    bench.probe("c", Passing, "");
+    let running = bench.monitor.state().registry.checks["c"].definition.clone();
+    bench.edit(|edit| edit.redefine(read(config), Default::default()).map_err(|faults| panic!("{faults}")));
+    bench.monitor.handle_result(&running, Verdict::new(Passing, String::new()), bench.now);
+    assert_eq!(bench.status("c"), Critical);
 }
 
 #[test]
@@ -203,6 +229,11 @@ fn after_a_new_boot_the_status_in_a_stored_registration_is_not_believed() {
 }
 
 #[test]
-fn output_is_cut_between_characters() {
-    assert_eq!(Verdict::new(Passing, "€".repeat(2000)).output.len(), 4095);
+fn output_is_cut_between_characters_at_the_lower_of_the_nodes_limit_and_the_checks() {
+    for (asked, kept) in [(0, 4095), (10, 9), (9000, 4095)] {
+        let mut bench =
+            Bench::new(&format!(r#"check {{ name = "c" tcp = ":1" interval = "1s" output_max_size = {asked} }}"#));
+        bench.probe("c", Passing, &"€".repeat(2000));
+        assert_eq!(bench.check("c").output.len(), kept);
+    }
 }

@@ -1,15 +1,16 @@
 //! The health of one check over time.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use legation_proto::Health;
 
+use super::throttle::Throttle;
 use super::{SavedHealth, Verdict};
 use crate::definition::{CheckDefinition, CheckKind, Thresholds};
+use crate::registry::CheckEntry;
 
-/// The least time between two changes of a probe's output alone, which often holds a clock or a counter.
-const OUTPUT_PERIOD: Duration = Duration::from_secs(30);
 /// How long past its next probe a saved result is still believed.
 const SAVED_FOR: Duration = Duration::from_secs(10 * 60);
 /// How often an unchanged result is saved again, to keep it within that age.
@@ -19,43 +20,57 @@ const TTL_EXPIRED: &str = "TTL expired";
 pub(super) struct Tracker {
     pub(super) definition: Arc<CheckDefinition>,
     pub(super) verdict: Verdict,
+    pub(super) throttle: Throttle,
+    output_bytes: usize,
     successes: u32,
     failures: u32,
     expires: Option<Instant>,
     critical_since: Option<Instant>,
-    output_changed: Option<Instant>,
     saved: Option<Instant>,
 }
 
 impl Tracker {
-    pub(super) fn new(definition: Arc<CheckDefinition>, verdict: Verdict, now: Instant) -> Self {
+    pub(super) fn new(entry: &CheckEntry, verdict: Verdict, now: Instant) -> Self {
+        let CheckEntry { definition, policy, .. } = entry;
+        // To drop a check that may not run would make its service look healthy.
+        let banned = policy.ban.map(|reason| Verdict::new(Health::Critical, format!("Not run, as {reason}.")));
+        let verdict = banned.unwrap_or(verdict).cut(policy.output_bytes);
         Self {
-            expires: ttl(&definition).map(|ttl| now + ttl),
+            expires: ttl(definition).map(|ttl| now + ttl),
             critical_since: (verdict.status == Health::Critical).then_some(now),
-            definition,
+            definition: definition.clone(),
             verdict,
+            throttle: Throttle::new(policy.update_interval),
+            output_bytes: policy.output_bytes,
             successes: 0,
             failures: 0,
-            output_changed: None,
             saved: None,
         }
     }
 
     /// Carries on from before a restart, if what was saved still applies.
-    pub(super) fn resumed(definition: Arc<CheckDefinition>, saved: SavedHealth, now: Instant) -> Option<Self> {
-        let ttl = ttl(&definition);
-        if saved.kind != definition.kind.name() || (saved.valid_for.is_zero() && ttl.is_none()) {
+    pub(super) fn resumed(entry: &CheckEntry, saved: SavedHealth, now: Instant) -> Option<Self> {
+        let ttl = ttl(&entry.definition);
+        if saved.kind != entry.definition.kind.name() || (saved.valid_for.is_zero() && ttl.is_none()) {
             return None;
         }
         let expires = ttl.map(|ttl| now + ttl.min(saved.valid_for));
-        let mut tracker = Self { expires, ..Self::new(definition, saved.verdict, now) };
+        let mut tracker = Self { expires, ..Self::new(entry, saved.verdict, now) };
         tracker.expire(now);
         Some(tracker)
     }
 
-    pub(super) fn set(&mut self, verdict: Verdict, now: Instant) {
+    /// Says whether the verdict differs from the last.
+    pub(super) fn set(&mut self, verdict: Verdict, now: Instant) -> bool {
         self.critical_since = (verdict.status == Health::Critical).then(|| self.critical_since.unwrap_or(now));
-        self.verdict = verdict;
+        let old = mem::replace(&mut self.verdict, verdict.cut(self.output_bytes));
+        let changed = old != self.verdict;
+        if old.status != self.verdict.status {
+            self.throttle.handle_status();
+        } else if changed {
+            self.throttle.handle_output(old.output, &self.verdict.output, now);
+        }
+        changed
     }
 
     /// Takes a TTL check's heartbeat. Any other kind gives false.
@@ -66,19 +81,10 @@ impl Tracker {
         true
     }
 
-    /// Takes a probe's result, and says whether there is something to publish or to save.
+    /// Takes a probe's result, and says whether it is worth saving: output that is held back is not.
     pub(super) fn observe(&mut self, result: Verdict, now: Instant) -> bool {
-        let has_passed = |since: Option<Instant>, period| since.is_none_or(|since| now >= since + period);
-        match self.count(result.status) {
-            Some(status) if status != self.verdict.status => self.set(Verdict { status, ..result }, now),
-            // Output that is held back needs no timer: a later result brings it again.
-            Some(_) if result.output != self.verdict.output && has_passed(self.output_changed, OUTPUT_PERIOD) => {
-                self.verdict.output = result.output;
-                self.output_changed = Some(now);
-            }
-            _ => return has_passed(self.saved, RESAVE_PERIOD),
-        }
-        true
+        let changed = self.count(result.status).is_some_and(|status| self.set(Verdict { status, ..result }, now));
+        (changed && self.throttle.held_at().is_none()) || self.saved.is_none_or(|saved| now >= saved + RESAVE_PERIOD)
     }
 
     /// The status that the run of results calls for, once it is long enough.
@@ -101,7 +107,7 @@ impl Tracker {
 
     /// When [`Self::expire`] or [`Self::is_overdue`] next has something to do.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.expires.into_iter().chain(self.overdue_at()).min()
+        self.expires.into_iter().chain(self.overdue_at()).chain(self.throttle.deadline()).min()
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
@@ -113,6 +119,7 @@ impl Tracker {
             };
             self.set(Verdict::new(Health::Critical, output), now);
         }
+        self.throttle.handle_time(now);
     }
 
     /// Whether its service should be removed. If that fails, it is overdue again after as long.

@@ -11,20 +11,16 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use legation_proto::Health;
-use rustls::pki_types::{InvalidDnsNameError, ServerName};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Tls, redirect, timed_out};
+use super::{AGENT, Tls, redirect, timed_out};
 use crate::definition::HttpTarget;
 use crate::health::Verdict;
-use crate::limits::OUTPUT_BYTES;
 
 const MAX_REDIRECTS: usize = 10;
-/// Access logs and rate limiters are set up to know health checks by this name.
-const AGENT: &str = "Consul Health Check";
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -34,8 +30,6 @@ enum Failure {
     Http(#[from] hyper::Error),
     #[error(transparent)]
     Request(#[from] http::Error),
-    #[error("the host cannot be a TLS server name: set tls_server_name")]
-    ServerName(#[from] InvalidDnsNameError),
     #[error("more than {MAX_REDIRECTS} redirects")]
     TooManyRedirects,
 }
@@ -46,12 +40,12 @@ struct Exchange {
     connection: AbortOnDropHandle<hyper::Result<()>>,
 }
 
-pub(super) async fn probe(target: &HttpTarget, timeout: Duration, tls: &Tls) -> Verdict {
+pub(super) async fn probe(target: &HttpTarget, timeout: Duration, output_bytes: usize, tls: &Tls) -> Verdict {
     let deadline = Instant::now() + timeout;
     let (status, words) = match timeout_at(deadline, fetch(target, tls)).await {
         Ok(Ok(Exchange { response, connection: _open })) => {
             let code = response.status();
-            let body = start_of(response.into_body(), deadline).await;
+            let body = start_of(response.into_body(), output_bytes, deadline).await;
             (health(code), format!("{code} Output: {}", String::from_utf8_lossy(&body)))
         }
         Ok(Err(failure)) => (Health::Critical, failure.to_string()),
@@ -89,8 +83,7 @@ async fn send(target: &HttpTarget, tls: &Tls) -> Result<Exchange, Failure> {
     if !is_https {
         return exchange(stream, target).await;
     }
-    let name = target.tls_server_name.clone().map_or_else(|| ServerName::try_from(host.to_owned()), Ok)?;
-    exchange(tls.connect(stream, name, target.tls_skip_verify).await?, target).await
+    exchange(tls.connect(stream, host, &target.tls, &[]).await?, target).await
 }
 
 async fn exchange(
@@ -118,12 +111,12 @@ fn request(target: &HttpTarget) -> Result<Request<Full<bytes::Bytes>>, http::Err
 }
 
 /// As much of a body as the output holds. The status has been given, so a body that stalls or breaks is only cut short.
-async fn start_of(mut body: Incoming, deadline: Instant) -> Vec<u8> {
+async fn start_of(mut body: Incoming, limit: usize, deadline: Instant) -> Vec<u8> {
     let mut start = Vec::new();
-    while start.len() < OUTPUT_BYTES
+    while start.len() < limit
         && let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
     {
-        start.extend(frame.data_ref().into_iter().flatten().take(OUTPUT_BYTES - start.len()));
+        start.extend(frame.data_ref().into_iter().flatten().take(limit - start.len()));
     }
     start
 }

@@ -1,28 +1,33 @@
-//! HTTP and TCP probes, and when to run them.
+//! Probes: the checks that the node runs itself, at an interval.
 
+mod docker;
 mod http;
+mod http2;
+mod pace;
 mod redirect;
+mod script;
+mod socket;
+mod systemd;
 #[cfg(test)]
 mod tests;
 mod tls;
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use legation_hcl::format_duration;
 use legation_proto::Health;
-use tokio::net::TcpStream;
 use tokio::time::{self, Instant};
 
 use crate::definition::{Probe, Target};
 use crate::health::Verdict;
+use pace::Pace;
+pub(crate) use pace::Turn;
 pub use tls::AnyCertificate;
 use tls::Tls;
 
-/// The first probe is at a random time within this, so that the checks of a node do not all start together.
-const START_SPREAD: Duration = Duration::from_millis(250);
-/// How long a target is taken to be starting up, unless it answers sooner.
-const STARTUP: Duration = Duration::from_secs(30);
-const STARTUP_INTERVAL: Duration = Duration::from_millis(500);
+/// Access logs and rate limiters are set up to know health checks by this name.
+const AGENT: &str = "Consul Health Check";
 
 /// What the probes of a node share.
 pub(crate) struct Prober {
@@ -38,58 +43,67 @@ impl Prober {
     }
 
     /// Probes for ever. `report` takes each result, and gives the check's status after it.
-    pub(crate) async fn repeat(&self, probe: &Probe, mut report: impl FnMut(Verdict) -> Health) {
-        time::sleep(START_SPREAD.mul_f64(rand::random())).await;
-        let mut pace = Pace::new(probe.interval, Instant::now());
+    pub(crate) async fn repeat(
+        &self,
+        probe: &Probe,
+        turn: Turn,
+        output_bytes: usize,
+        mut report: impl FnMut(Verdict) -> Health,
+    ) {
+        time::sleep(turn.delay(probe.interval)).await;
+        let (mut pace, mut runs) = (Pace::new(probe, Instant::now()), docker::Runs::default());
         loop {
             let began = Instant::now();
-            let verdict = self.once(probe).await;
+            // A TLS handshake's state is large, and a sleeping task should not hold room for it.
+            let verdict = Box::pin(self.once(probe, output_bytes, &mut runs)).await;
             let (result, status) = (verdict.status, report(verdict));
             time::sleep_until(pace.next(began, result, status)).await;
         }
     }
 
-    async fn once(&self, probe: &Probe) -> Verdict {
+    async fn once(&self, probe: &Probe, output_bytes: usize, runs: &mut docker::Runs) -> Verdict {
+        let (timeout, tls) = (probe.timeout, &self.tls);
         match &probe.target {
-            // A TLS handshake's state is large, and a sleeping task should not hold room for it.
-            Target::Http(target) => Box::pin(http::probe(target, probe.timeout, &self.tls)).await,
-            Target::Tcp(address) => connect(address, probe.timeout).await,
-            Target::OwnPort(port) => connect(&format!("{}:{port}", self.own_host), probe.timeout).await,
+            Target::Http(target) => http::probe(target, timeout, output_bytes, tls).await,
+            Target::Tcp(address) => attempt("TCP connect", address, timeout, socket::tcp(address)).await,
+            Target::OwnPort(port) => {
+                let address = format!("{}:{port}", self.own_host);
+                attempt("TCP connect", &address, timeout, socket::tcp(&address)).await
+            }
+            Target::TcpWithTls(address, options) => {
+                attempt("TCP+TLS connect", address, timeout, socket::tcp_with_tls(address, options, tls)).await
+            }
+            Target::Udp(address) => attempt("UDP", address, timeout, socket::udp(address)).await,
+            Target::Grpc { endpoint, service } => {
+                let subject = format!("{}/{service}", endpoint.address);
+                let call = http2::grpc_health(endpoint, service, tls);
+                attempt("gRPC", subject.trim_end_matches('/'), timeout, call).await
+            }
+            Target::H2Ping(endpoint) => {
+                attempt("HTTP/2 ping", &endpoint.address, timeout, http2::ping(endpoint, tls)).await
+            }
+            Target::Script(command) => script::probe(command, timeout, output_bytes).await,
+            Target::Docker { container, command } => runs.probe(container, command, timeout, output_bytes).await,
+            Target::OsService(unit) => systemd::probe(unit, timeout).await,
         }
     }
 }
 
-async fn connect(address: &str, timeout: Duration) -> Verdict {
-    let (status, words) = match time::timeout(timeout, TcpStream::connect(address)).await {
-        Ok(Ok(_)) => (Health::Passing, "Success".to_owned()),
+/// The verdict on a probe that either works in time or does not.
+async fn attempt(
+    what: &str,
+    subject: &str,
+    timeout: Duration,
+    probe: impl Future<Output = Result<(), impl Display>>,
+) -> Verdict {
+    let (status, words) = match time::timeout(timeout, probe).await {
+        Ok(Ok(())) => (Health::Passing, "Success".to_owned()),
         Ok(Err(error)) => (Health::Critical, error.to_string()),
         Err(_) => (Health::Critical, timed_out(timeout)),
     };
-    Verdict::new(status, format!("TCP connect {address}: {words}"))
+    Verdict::new(status, format!("{what} {subject}: {words}"))
 }
 
 fn timed_out(timeout: Duration) -> String {
     format!("no answer within {}", format_duration(timeout))
-}
-
-/// Probes come quickly while a target starts up, so that it takes traffic soon after it listens.
-struct Pace {
-    interval: Duration,
-    starting_until: Instant,
-}
-
-impl Pace {
-    fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, starting_until: now + STARTUP }
-    }
-
-    /// When to probe again, after one that `began` then gave `result`, and left the check in `status`.
-    fn next(&mut self, began: Instant, result: Health, status: Health) -> Instant {
-        if result != Health::Critical {
-            self.starting_until = began;
-        }
-        // Haste while the check is still healthy would use up the failures that it is allowed.
-        let hurry = began < self.starting_until && status == Health::Critical;
-        began + if hurry { self.interval.min(STARTUP_INTERVAL) } else { self.interval }
-    }
 }

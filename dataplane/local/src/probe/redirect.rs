@@ -27,7 +27,7 @@ pub(super) fn follow(request: &HttpTarget, response: &response::Parts) -> Option
         // Any header may hold a secret, and was meant for the host that the check names.
         next.headers =
             next.headers.remove(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value)).into_iter().collect::<HeaderMap>();
-        next.tls_server_name = None;
+        next.tls.server_name = None;
     } else if next.url.authority() != request.url.authority() {
         next.headers.remove(HOST);
     }

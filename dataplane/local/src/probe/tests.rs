@@ -8,9 +8,9 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::*;
-use crate::CheckDefinition;
-use crate::definition::CheckKind;
-use crate::testing::read;
+use crate::testing::probe;
+
+const OUTPUT_BYTES: usize = 4096;
 
 /// Answers as the path says: `/204`, `/302?LOCATION`, `/endless`, `/stalled` or `/silent`. The body is the request.
 async fn answer(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<()> {
@@ -50,9 +50,7 @@ async fn serve(address: &str, tls: Option<TlsAcceptor>) -> String {
 }
 
 async fn run(prober: &Prober, keys: &str) -> Verdict {
-    let check: CheckDefinition = read(&format!(r#"name = "c" interval = "1s" {keys}"#));
-    let CheckKind::Probe(probe) = check.kind else { panic!("not a probe") };
-    prober.once(&probe).await
+    prober.once(&probe(&format!(r#"interval = "1s" {keys}"#)), OUTPUT_BYTES, &mut docker::Runs::default()).await
 }
 
 async fn get(path: &str, keys: &str) -> Verdict {
@@ -114,7 +112,7 @@ fn a_location_is_resolved_against_the_request() {
 #[tokio::test]
 async fn a_body_that_never_ends_is_cut_and_a_head_that_never_comes_is_critical() {
     let endless = get("/endless", r#"timeout = "1h""#).await;
-    assert_eq!((endless.status, endless.output.len()), (Passing, crate::limits::OUTPUT_BYTES));
+    assert_eq!((endless.status, endless.output.split_once("Output: ").unwrap().1.len()), (Passing, OUTPUT_BYTES));
     let (stalled, silent) = tokio::join!(get("/stalled", r#"timeout = "2s""#), get("/silent", r#"timeout = "50ms""#));
     assert!(stalled.status == Passing && stalled.output.ends_with("so far"), "{stalled:?}");
     assert!(silent.status == Critical && silent.output.ends_with("no answer within 50ms"), "{silent:?}");
@@ -153,17 +151,29 @@ async fn a_tcp_check_passes_while_something_listens() {
     assert_eq!(run(&prober, &keys).await.status, Passing);
 }
 
-#[test]
-fn probes_hurry_only_while_a_critical_check_has_never_passed_and_not_for_long() {
-    let (start, interval) = (Instant::now(), Duration::from_secs(10));
-    let wait = |pace: &mut Pace, at: Duration, result, status| pace.next(start + at, result, status) - (start + at);
+#[tokio::test]
+async fn a_peer_that_does_not_speak_the_protocol_is_critical() {
+    let (address, prober) = (serve("127.0.0.1", None).await, Prober::new(""));
+    for key in ["grpc", "h2ping_use_tls = false h2ping", "h2ping", "tcp_use_tls = true tcp"] {
+        let keys = format!(r#"{key} = "{address}" tls_skip_verify = true timeout = "200ms""#);
+        assert_eq!(run(&prober, &keys).await.status, Critical, "{key}");
+    }
+}
 
-    let mut pace = Pace::new(interval, start);
-    assert_eq!(wait(&mut pace, Duration::ZERO, Critical, Passing), interval);
-    assert_eq!(wait(&mut pace, interval, Critical, Critical), STARTUP_INTERVAL);
-    assert_eq!(wait(&mut pace, STARTUP, Critical, Critical), interval);
+#[tokio::test]
+async fn a_script_that_cannot_start_or_is_ended_by_a_signal_is_critical_and_says_so() {
+    let prober = Prober::new("");
+    let absent = run(&prober, r#"args = ["/no/such/program", "hush"]"#).await;
+    assert_eq!(
+        absent,
+        Verdict::new(Critical, "Cannot run /no/such/program: No such file or directory (os error 2)".into())
+    );
+    let ended = run(&prober, r#"args = ["sh", "-c", "printf 'a\\377'; kill -9 $$"]"#).await;
+    assert_eq!(ended, Verdict::new(Critical, "Ended by signal 9.\na\u{fffd}".into()));
+}
 
-    let mut pace = Pace::new(interval, start);
-    assert_eq!(wait(&mut pace, Duration::ZERO, Passing, Passing), interval);
-    assert_eq!(wait(&mut pace, interval, Critical, Critical), interval);
+#[tokio::test]
+async fn a_script_may_write_far_more_than_is_kept() {
+    let verdict = run(&Prober::new(""), r#"args = ["sh", "-c", "yes | head -c 5000000"]"#).await;
+    assert_eq!(verdict, Verdict::new(Passing, "y\n".repeat(OUTPUT_BYTES / 2)));
 }

@@ -1,4 +1,4 @@
-//! TLS for HTTPS checks.
+//! TLS for probes.
 
 use std::io;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ use tokio::sync::OnceCell;
 use tokio::task;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
+use crate::definition::TlsOptions;
+
 /// Makes TLS connections. The system's roots cost memory, so they are read only when a check first needs them.
 #[derive(Default)]
 pub(super) struct Tls {
@@ -23,16 +25,21 @@ impl Tls {
     pub(super) async fn connect(
         &self,
         stream: TcpStream,
-        name: ServerName<'static>,
-        skip_verify: bool,
+        host: &str,
+        options: &TlsOptions,
+        protocols: &[&[u8]],
     ) -> io::Result<TlsStream<TcpStream>> {
-        let builder = if skip_verify {
+        let name = options.server_name.clone().or_else(|| ServerName::try_from(host.to_owned()).ok());
+        let name = name.ok_or_else(|| io::Error::other("the host cannot be a TLS server name: set tls_server_name"))?;
+        let builder = if options.skip_verify {
             builder()?.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate::default()))
         } else {
             let roots = self.roots.get_or_try_init(|| async { task::spawn_blocking(system_roots).await? }).await?;
             builder()?.with_root_certificates(roots.clone())
         };
-        TlsConnector::from(Arc::new(builder.with_no_client_auth())).connect(name, stream).await
+        let mut config = builder.with_no_client_auth();
+        config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
+        TlsConnector::from(Arc::new(config)).connect(name, stream).await
     }
 }
 

@@ -33,6 +33,7 @@ impl Edit {
         definition: ServiceDefinition,
         replace_checks: bool,
     ) -> Result<(), Error> {
+        definition.registrations().flat_map(|each| &each.checks).try_for_each(|check| self.admit(check))?;
         let ids: Vec<_> = definition.registrations().map(|each| each.service.id.clone()).collect();
         self.put_registration(definition.main, Origin::Api, false)?;
         if let Some(sidecar) = definition.sidecar {
@@ -63,6 +64,12 @@ impl Edit {
         Ok(())
     }
 
+    /// Refuses a check that is newly sent over HTTP and would not be run.
+    pub(crate) fn admit(&self, check: &CheckDefinition) -> Result<(), Error> {
+        let ban = self.registry.settings.policy(check, Origin::Api).ban;
+        ban.map_or(Ok(()), |reason| Err(Error::Invalid(format!("the check {:?} is refused, as {reason}", check.id))))
+    }
+
     pub(crate) fn register_check(&mut self, definition: CheckDefinition, origin: Origin) -> Result<(), Error> {
         if !definition.service_id.is_empty() {
             self.require_service(&definition.service_id)?;
@@ -71,8 +78,9 @@ impl Edit {
         self.checks.insert(definition.id.clone());
         // A probe keeps running for as long as its definition is the very same allocation.
         let unchanged = self.remove_check(&definition.id).filter(|old| **old == definition);
-        self.registry
-            .insert_check(CheckEntry { definition: unchanged.unwrap_or_else(|| Arc::new(definition)), origin });
+        let policy = self.registry.settings.policy(&definition, origin);
+        let definition = unchanged.unwrap_or_else(|| Arc::new(definition));
+        self.registry.insert_check(CheckEntry { definition, origin, policy });
         within(self.registry.checks.len(), limits::CHECKS, "checks")
     }
 
@@ -96,7 +104,7 @@ impl Edit {
             }
             Some(_) if self.registry.checks.contains_key(&id) => return Ok(()),
             Some("") => "No reason was given.",
-            Some(reason) => &reason[..reason.floor_char_boundary(limits::OUTPUT_BYTES)],
+            Some(reason) => &reason[..reason.floor_char_boundary(limits::REASON_BYTES)],
         };
         if id.len() > legation_proto::limits::NAME_BYTES {
             return Err(Error::Invalid("the service's id is too long to name a maintenance check".into()));

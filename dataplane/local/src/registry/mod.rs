@@ -13,6 +13,7 @@ use imbl::OrdMap;
 use legation_proto::Service;
 
 use crate::definition::{CheckDefinition, CheckKind};
+use crate::settings::{CheckSettings, Policy};
 pub(crate) use edit::Edit;
 use index::Index;
 
@@ -21,6 +22,7 @@ use index::Index;
 pub(crate) struct Registry {
     node: String,
     sidecar_ports: RangeInclusive<u16>,
+    settings: CheckSettings,
     pub(crate) services: OrdMap<String, ServiceEntry>,
     pub(crate) checks: OrdMap<String, CheckEntry>,
     services_by_port: Index<u32>,
@@ -49,6 +51,7 @@ pub(crate) struct ServiceEntry {
 pub(crate) struct CheckEntry {
     pub(crate) definition: Arc<CheckDefinition>,
     pub(crate) origin: Origin,
+    pub(crate) policy: Policy,
 }
 
 /// What is stored as one file.
@@ -78,10 +81,11 @@ impl Owner {
 }
 
 impl Registry {
-    pub(crate) fn new(node: String, sidecar_ports: RangeInclusive<u16>) -> Self {
+    pub(crate) fn new(node: String, sidecar_ports: RangeInclusive<u16>, settings: CheckSettings) -> Self {
         Self {
             node,
             sidecar_ports,
+            settings,
             services: OrdMap::new(),
             checks: OrdMap::new(),
             services_by_port: Index::default(),

@@ -9,13 +9,13 @@ use legation_proto::Service;
 use tracing::warn;
 
 use super::{Edit, Origin, Owner, Record, Registry, ServiceEntry};
-use crate::Error;
 use crate::definition::{CheckDefinition, Definitions};
+use crate::{CheckSettings, Error};
 
 impl Definitions {
     /// A fault if they are more than a node holds, or need more ports than it has for sidecars.
     pub fn overflow(&self, sidecar_ports: &RangeInclusive<u16>) -> Faults {
-        let mut trial = Edit::new(Registry::new(String::new(), sidecar_ports.clone()));
+        let mut trial = Edit::new(Registry::new(String::new(), sidecar_ports.clone(), CheckSettings::default()));
         trial.restore(self.clone(), &BTreeMap::new()).err().unwrap_or_default()
     }
 }
@@ -41,15 +41,15 @@ impl Edit {
         Ok(())
     }
 
-    /// Makes the registry what a restart with these files would, and touches only the checks that this changes.
-    pub(crate) fn redefine(&mut self, files: Definitions) -> Result<(), Faults> {
+    /// Makes the registry what a restart with these files and settings would, and touches only the checks that this changes.
+    pub(crate) fn redefine(&mut self, files: Definitions, settings: CheckSettings) -> Result<(), Faults> {
         let before = self.registry.clone();
         let services = before.services.keys().cloned().map(Owner::Service);
         let owners =
             BTreeSet::from_iter(services.chain(before.checks.values().map(|check| Owner::of(&check.definition))));
         let stored = owners.iter().filter_map(|owner| Some((owner.clone(), before.record(owner)?))).collect();
 
-        self.registry = Registry::new(before.node.clone(), before.sidecar_ports.clone());
+        self.registry = Registry::new(before.node.clone(), before.sidecar_ports.clone(), settings);
         self.restore(files, &stored)?;
         owners.into_iter().for_each(|owner| self.touch(owner));
         for (id, old) in &before.checks {

@@ -93,7 +93,7 @@ fn maintenance_keeps_its_first_reason() {
 
 #[test]
 fn services_and_sidecar_ports_run_out_with_a_clear_error() {
-    let mut edit = Edit::new(Registry::new("edge".into(), 9..=9));
+    let mut edit = Edit::new(Registry::new("edge".into(), 9..=9, Default::default()));
     edit.register_service(read(&meshed("a")), false).unwrap();
     let error = edit.register_service(read(&meshed("b")), false).unwrap_err();
     assert_eq!(error.to_string(), "no port from 9 to 9 is free for a sidecar: give it a port of its own");
@@ -111,7 +111,7 @@ fn new_files_touch_only_what_they_change_and_spare_what_came_over_http() {
     edit.set_maintenance(Some("same"), Some("")).unwrap();
     let (before, mut edit) = (edit.registry.clone(), next(edit));
 
-    edit.redefine(read(&[service("other", "2s"), service("same", "1s")].concat())).unwrap();
+    edit.redefine(read(&[service("other", "2s"), service("same", "1s")].concat()), Default::default()).unwrap();
     let touched = ["service:gone", "service:gone-sidecar-proxy:1", "service:gone-sidecar-proxy:2", "service:other"];
     assert_eq!(Vec::from_iter(&edit.checks), touched);
     assert_eq!((sidecar_port(&edit, "same"), sidecar_port(&edit, "other")), (21001, 21002));

@@ -111,7 +111,7 @@ fn set_checks<'a>(
 ) -> impl Iterator<Item = Op> + use<'a> {
     let differs = |check: &&Check| catalog.checks.get(check.id.as_str()).is_none_or(|held| !same_check(check, held));
     let set = |check: &Check| Op::check(Verb::Set, Check { service_tags: Vec::new(), ..check.clone() });
-    local.checks_of(service_id).filter(differs).map(set)
+    local.reported_of(service_id).filter(differs).map(set)
 }
 
 /// Leaves out what the store fills in: the indexes, and the names and tags that it copies.
