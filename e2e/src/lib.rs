@@ -39,7 +39,7 @@ pub use http::{Http, Reply};
 pub use launch::Launch;
 pub use load::{Writer, repeating};
 pub use node::{Exit, Node};
-pub use programs::{binary, consul, envoy, prometheus, unbound};
+pub use programs::{binary, busybox, consul, envoy, grpc_python, prometheus, unbound};
 pub use relay::TcpRelay;
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, sandboxed};

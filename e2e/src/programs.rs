@@ -19,6 +19,16 @@ pub fn envoy() -> PathBuf {
     peer("ENVOY_BIN", "e2e/run")
 }
 
+/// A static BusyBox, from `BUSYBOX_BIN`.
+pub fn busybox() -> PathBuf {
+    peer("BUSYBOX_BIN", "e2e/run --all")
+}
+
+/// A Python that has grpcio-health-checking, from `GRPC_PYTHON`.
+pub fn grpc_python() -> PathBuf {
+    peer("GRPC_PYTHON", "e2e/run --all")
+}
+
 /// Consul, from `CONSUL_BIN`.
 pub fn consul() -> PathBuf {
     peer("CONSUL_BIN", "e2e/run --all")
