@@ -6,11 +6,12 @@ use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE},
 };
+use ipnet::IpNet;
 use legation_hcl::{Fields, Input};
 use legation_host::Settings;
 
 use super::{Addresses, tls::TlsFlags};
-use crate::http::{Options, SocketAccess};
+use crate::http::{Guard, Options, SocketAccess};
 
 /// A wrong value in one of these would garble the response.
 const FRAMING_HEADERS: [HeaderName; 5] = [CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE];
@@ -56,10 +57,12 @@ pub(super) struct ApiFlags {
 
 impl ApiFlags {
     pub(super) fn read(&self, settings: &mut Settings, addresses: &Addresses) -> ApiConfig {
-        let response_headers = settings.files().with("http_config", |input| input.fields(http_config));
+        let http_config = settings.files().with("http_config", |input| input.fields(http_config));
+        let (response_headers, guard) = http_config.unwrap_or_default();
         let options = Options {
             tls: self.tls.read(settings, !addresses.https.is_empty()),
-            response_headers: response_headers.unwrap_or_default(),
+            response_headers,
+            guard,
             connections_per_client: self.read_connections_per_client(settings),
         };
         ApiConfig { options, socket_access: self.read_socket_access(settings) }
@@ -94,16 +97,26 @@ impl ApiFlags {
     }
 }
 
-fn http_config(fields: &mut Fields) -> HeaderMap {
-    fields.refuse(
-        ["block_endpoints", "allow_write_http_from"],
-        "not supported, and ignoring it would leave the API open: guard it with client certificates or a Unix socket",
-    );
-    fields.warn("max_header_bytes", FIXED);
+fn http_config(fields: &mut Fields) -> (HeaderMap, Guard) {
+    fields.warn(["max_header_bytes", "read_timeout", "read_header_timeout", "write_timeout", "idle_timeout"], FIXED);
     if let Some(input) = fields.get("use_cache").filter(|input| input.decode() == Some(false)) {
         input.warn("has no effect, as ?cached is always honoured");
     }
-    fields.with("response_headers", response_headers).unwrap_or_default()
+    let guard = Guard {
+        blocked_paths: fields.list_with("block_endpoints", path_start),
+        writers: fields.list_with("allow_write_http_from", network),
+    };
+    (fields.with("response_headers", response_headers).unwrap_or_default(), guard)
+}
+
+fn path_start(input: &Input) -> Option<String> {
+    let path = input.text()?;
+    if path.starts_with('/') { Some(path.into()) } else { input.fail("it would block nothing: a path starts with /") }
+}
+
+fn network(input: &Input) -> Option<IpNet> {
+    let text = input.text()?;
+    input.accept(text.parse().map_err(|_| format!("{text:?} is not a network, such as \"127.0.0.0/8\"")))
 }
 
 fn response_headers(input: &Input) -> Option<HeaderMap> {

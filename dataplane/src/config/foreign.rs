@@ -71,7 +71,7 @@ const KEYS: &[(Fate, &str)] = &[
     (
         Idle("it cannot be changed"),
         "enable_agent_tls_for_checks default_query_time max_query_time enable_central_service_config
-         disable_http_unprintable_char_filter",
+         disable_http_unprintable_char_filter disable_kv_key_validation",
     ),
     (
         Idle("Legation has no such feature"),

@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     future::ready,
     io,
+    net::IpAddr,
     pin::{Pin, pin},
     sync::Arc,
     time::Duration,
@@ -54,6 +55,8 @@ const PEEK_BYTES: usize = 256;
 
 /// What a connection that was let in is served with.
 pub(super) struct Connection {
+    /// Absent for a Unix socket.
+    pub(super) client: Option<IpAddr>,
     pub(super) context: Arc<Context>,
     pub(super) options: Arc<Options>,
     /// Has a permit for each HTTP/2 request that may yet be taken, on any connection.
@@ -132,7 +135,8 @@ impl Connection {
 
     fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Response<Outgoing>> + use<> {
         let options = self.options.clone();
-        routes::answer(Upload::of(request), self.context.clone(), self.stop.clone())
+        let admitted = options.guard.admit(request.method(), request.uri().path(), self.client);
+        routes::answer(Upload::of(request), admitted, self.context.clone(), self.stop.clone())
             .map(move |reply| respond(reply, &options))
     }
 

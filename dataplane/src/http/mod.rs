@@ -9,6 +9,7 @@ mod body;
 mod connection;
 mod error;
 mod filter;
+mod guard;
 mod gzip;
 mod json;
 mod listener;
@@ -37,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     api::event::Inbox,
+    guard::Guard,
     listener::{Listener, Socket, SocketAccess, SocketFile},
     options::{LiveOptions, Options},
     server::serve,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use parking_lot::RwLock;
 
-use super::tls::Tls;
+use super::{Guard, tls::Tls};
 
 /// How connections are taken and answered.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Options {
     pub response_headers: HeaderMap,
     /// How many connections one IP address may hold.
     pub connections_per_client: Option<usize>,
+    /// What is forbidden.
+    pub guard: Guard,
 }
 
 /// The options in force. Clones share them.

@@ -17,11 +17,12 @@ use super::error::{Error, Result};
 const UNSUPPORTED: [(&str, &str); 4] =
     [("ns", names::DEFAULT), ("partition", names::DEFAULT), ("peer", ""), ("sameness-group", "")];
 /// Consul's clients send these to routes that have no use for them, so ignoring one is not worth a warning.
-const HABITUAL: [&str; 19] = [
+const HABITUAL: [&str; 20] = [
     "cached",
     "connect",
     "consistent",
     "dc",
+    "global",
     "hash",
     "index",
     "local-only",

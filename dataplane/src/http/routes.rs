@@ -1,9 +1,9 @@
 //! Which handler answers which request.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use futures_util::{TryFutureExt, future::BoxFuture};
-use http::{Method, Uri};
+use http::{Method, Uri, header::ALLOW};
 use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
 
@@ -159,11 +159,12 @@ const ABSENT_AREAS: [&str; 13] = [
 /// Answers one request. Its head is let go before this returns, so hyper can reuse the buffer while the request blocks.
 pub(super) fn answer(
     request: http::Request<Upload>,
+    admitted: Result<()>,
     context: Arc<Context>,
     stop: CancellationToken,
 ) -> impl Future<Output = Reply> {
     let takes_gzip = gzip::is_accepted(request.headers());
-    let dispatched = dispatch(request, context, stop);
+    let dispatched = admitted.and_then(|()| dispatch(request, context, stop));
     async move {
         let (handling, params) = dispatched?;
         let reply = handling.await?.warnings(params.ignored());
@@ -186,7 +187,14 @@ fn dispatch(
     if let Some(location) = without_double_slashes(uri) {
         return Err(Error::Moved { location });
     }
-    let (route, name) = find(request.method(), uri.path())?;
+    let (route, name) = match find(request.method(), uri.path()) {
+        // A browser asks this before it writes, and `http_config.response_headers` gives it the rest of the answer.
+        Err(Error::WrongMethod { allowed }) if request.method() == Method::OPTIONS => {
+            let reply = Reply::empty().text_header(ALLOW, &format!("OPTIONS, {allowed}"));
+            return Ok((Box::pin(ready(Ok(reply))), Params::parse("")?));
+        }
+        found => found?,
+    };
     let request = Request::new(request, name, context, stop)?;
     let params = request.params.clone();
     Ok(((route.handler)(request), params))

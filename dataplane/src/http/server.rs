@@ -61,7 +61,7 @@ pub async fn serve(listeners: Vec<Listener>, options: LiveOptions, context: Cont
             Ok(()) => {
                 // Each connection has its own token, so that thousands of them do not contend for one.
                 let (context, streams, stop) = (context.clone(), streams.clone(), stop.child_token());
-                let connection = Connection { context, options, streams, stop };
+                let connection = Connection { client, context, options, streams, stop };
                 served.spawn(connection.converse(stream, is_secure).map(move |()| client));
             }
             Err(refusal) if turned_away.len() < MAX_TURNED_AWAY => {

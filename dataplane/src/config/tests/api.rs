@@ -86,16 +86,18 @@ fn sockets_headers_and_limits_take_consuls_keys() {
 #[test]
 fn what_would_garble_or_expose_the_api_is_refused() {
     let file = r#"http_config {
-        block_endpoints = ["/v1/kv"]
+        block_endpoints = ["v1/kv"]
         response_headers { Content-Length = 1 }
+        allow_write_http_from = ["127.0.0.1"]
     }"#;
     assert_faults(
         &remarks("--unix-socket-mode 680 --unix-socket-user ro", file),
         &[
             "--unix-socket-mode: \"680\" is not a mode",
             "--unix-socket-user: \"ro\" is neither",
-            "@/c.hcl:2: http_config.block_endpoints: not supported",
+            "@/c.hcl:2: http_config.block_endpoints[0]: it would block nothing",
             "@/c.hcl:3: http_config.response_headers: Content-Length is set by the protocol",
+            "@/c.hcl:4: http_config.allow_write_http_from[0]: \"127.0.0.1\" is not a network",
         ],
     );
 }

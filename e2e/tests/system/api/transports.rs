@@ -9,7 +9,7 @@ use std::process::Command;
 use legation_e2e::{Cluster, Launch, PATIENCE, Site, eventually_eq, port};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use super::Api;
+use super::{Api, assert_refused};
 
 const HTTPS_PORT: u16 = 8501;
 /// The version of HTTP and the status, with the body left out.
@@ -127,6 +127,26 @@ fn a_client_over_its_limit_is_told_so_in_its_own_protocol() {
     assert_eq!(api.outcome(&format!("--interface {}", api.cluster.site.next_ip()), "/"), "1.1 200");
     drop(held);
     eventually_eq("a request", || api.outcome("--http1.1", "/"), "1.1 200");
+}
+
+#[test]
+fn a_browser_may_ask_what_a_route_takes() {
+    let api = secured(r#"http_config { response_headers { Access-Control-Allow-Origin = "*" } }"#);
+    let reply = api.http.send("OPTIONS", "/v1/kv/k", "").ok();
+    let headers = ["allow", "access-control-allow-origin"].map(|name| reply.header(name));
+    assert_eq!(headers, [Some("OPTIONS, GET, PUT, DELETE"), Some("*")]);
+}
+
+#[test]
+fn a_blocked_path_and_a_write_from_elsewhere_are_forbidden() {
+    let api = Api::start_with(|cluster, edge| {
+        let guard = format!(r#"block_endpoints = ["/v1/session"] allow_write_http_from = ["{}/32"]"#, edge.ip());
+        edge.flag("--config-file", cluster.site.write("edge.hcl", format!("http_config {{ {guard} }}")))
+    });
+    let put_from = |ip| api.outcome(&format!("--interface {ip} -X PUT -d {ip}"), "/v1/kv/k");
+    assert_eq!([api.edge.ip(), api.cluster.site.next_ip()].map(put_from), ["1.1 200", "1.1 403"]);
+    assert_eq!(api.http.get("/v1/kv/k?raw").text(), api.edge.ip().to_string());
+    assert_refused(&api.http.get("/v1/session/list"), 403, "block_endpoints");
 }
 
 #[test]
