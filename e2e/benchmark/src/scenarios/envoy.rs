@@ -1,0 +1,80 @@
+//! From a check's new status until the caller's Envoy acts on it, as seen by requests through the mesh.
+//!
+//! The callee has one instance that can serve, so requests fail exactly while the caller takes it for critical. The
+//! clock stops when the first request with the new outcome returns, so each time includes up to two requests.
+
+use std::net::IpAddr;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use legation_e2e::{Cluster, PATIENCE, Service, ask, eventually, eventually_eq, port};
+use legation_proto::Health;
+use serde_json::{Value, json};
+
+use crate::latencies::Latencies;
+use crate::options::Options;
+use crate::report::{self, Table, Targets};
+use crate::usage::Meter;
+use crate::{block_on, catalog};
+
+/// Endpoints of the callee that are always critical. They give each update its size.
+const BYSTANDERS: usize = 100;
+const CHANGES_A_SECOND: f64 = 50.0;
+/// Longer than the dataplane holds back an update that follows another.
+const BETWEEN_CHANGES: Duration = Duration::from_millis(40);
+const BETWEEN_REQUESTS: Duration = Duration::from_micros(500);
+
+pub(super) fn run(options: &Options) {
+    let bystanders = options.scaled(BYSTANDERS);
+    println!("A TTL check changes on one of {} endpoints, with three servers.", bystanders + 1);
+    let cluster = Cluster::start(3);
+    let (api, web) = (Service::new("api-1").start(&cluster), Service::new("web-1").calling("api").start(&cluster));
+    let (agent, upstream, unused) = (api.dataplane.http(), web.upstream("api"), cluster.site.next_ip());
+    let check = json!({"Name": "switch", "ServiceID": "api-1", "TTL": "24h", "Status": "passing"});
+    agent.put("/v1/agent/check/register", check).ok();
+    block_on(catalog::register(&api.dataplane, (0..bystanders).map(|number| bystander(number, unused))));
+    let endpoints = || web.dataplane.http().get("/v1/health/connect/api").json().as_array().map_or(0, Vec::len);
+    eventually_eq("the endpoints", endpoints, bystanders + 1);
+    let is_served = || ask(upstream).inspect(|answerer| assert_eq!(answerer, "api-1")).is_some();
+    eventually("web reaches api", is_served);
+
+    let meter = Meter::of(cluster.servers.iter().chain([&api.dataplane, &web.dataplane])).with_new_peak();
+    let time = |change| {
+        let health = catalog::health_after(change);
+        thread::sleep(BETWEEN_CHANGES);
+        assert_eq!(is_served(), health == Health::Critical, "Envoy keeps to the last change");
+        thread::scope(|scope| {
+            let start = Instant::now();
+            scope.spawn(|| agent.put("/v1/agent/check/update/switch", json!({"Status": health.as_str()})).ok());
+            while is_served() != (health == Health::Passing) {
+                assert!(start.elapsed() < PATIENCE, "Envoy never took the instance for {health}");
+                thread::sleep(BETWEEN_REQUESTS);
+            }
+            start.elapsed()
+        })
+    };
+    let changes = (options.duration.as_secs_f64() * CHANGES_A_SECOND) as usize;
+    let times: Vec<_> = (0..changes).map(time).collect();
+    let [cpu, peak] = [report::time(meter.cpu().div_f64(changes as f64)), report::size(meter.peak())];
+    web.envoy().assert_accepted_everything();
+
+    let mut table = Table::new(["", "changes", "p50", "p99"]);
+    let every = |step, first| times.iter().copied().skip(first).step_by(step).collect::<Latencies>();
+    for (name, times) in [("to critical", every(2, 0)), ("to passing", every(2, 1)), ("both", every(1, 0))] {
+        let [p50, p99] = [50, 99].map(|percent| report::time(times.percentile(percent)));
+        table.row([name, &times.count().to_string(), &p50, &p99]);
+    }
+    let (mut targets, p99) = (Targets::new(), every(1, 0).percentile(99));
+    targets.judge("live in the caller's Envoy, p99 under 50 ms", report::time(p99), p99 < Duration::from_millis(50));
+    println!("{table}\n\nThe servers and dataplanes took {cpu} of CPU a change, and {peak} at their peak.\n{targets}");
+}
+
+fn bystander(number: usize, address: IpAddr) -> Value {
+    let mut registration = catalog::instance("api-sidecar-proxy", number, number, Health::Critical);
+    let service = &mut registration["Service"];
+    service["Kind"] = "connect-proxy".into();
+    service["Proxy"] = json!({"DestinationServiceName": "api"});
+    service["Address"] = json!(address);
+    service["Port"] = (usize::from(port::PUBLIC) + number).into();
+    registration
+}
