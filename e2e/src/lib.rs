@@ -37,7 +37,7 @@ pub use envoy::{EnvoyAdmin, STRICT_ENVOY};
 pub use files::{copy_folder, edit_file, files_in, position_in};
 pub use http::{Http, Reply};
 pub use launch::Launch;
-pub use load::{Writer, repeating};
+pub use load::{Writer, repeating, wait_for_progress};
 pub use node::{Exit, Node};
 pub use programs::{binary, busybox, consul, envoy, grpc_python, prometheus, unbound};
 pub use relay::TcpRelay;

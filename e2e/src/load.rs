@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{Http, Node, eventually, eventually_some};
 
-/// Leaves a small machine time for the servers.
-const PAUSE: Duration = Duration::from_millis(10);
+/// A client rests for as long as its last call took, within these bounds, so a busy machine keeps time for the servers.
+const SHORTEST_REST: Duration = Duration::from_millis(10);
+const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// Runs `body` while each client is called over and over, on a thread of its own. A client's panic fails the test.
 pub fn repeating<T>(clients: impl IntoIterator<Item = impl FnMut() + Send>, body: impl FnOnce() -> T) -> T {
@@ -26,13 +27,23 @@ pub fn repeating<T>(clients: impl IntoIterator<Item = impl FnMut() + Send>, body
         for mut client in clients {
             scope.spawn(move || {
                 while !done.load(Ordering::Relaxed) {
+                    let began = Instant::now();
                     client();
-                    thread::sleep(PAUSE);
+                    thread::sleep(began.elapsed().clamp(SHORTEST_REST, LONGEST_REST));
                 }
             });
         }
         body()
     })
+}
+
+/// Waits until `count` has risen by `more`. However slow the machine, it fails only if the count stands still.
+#[track_caller]
+pub fn wait_for_progress(what: &str, more: usize, count: impl Fn() -> usize) {
+    let start = count();
+    for step in 1..=more {
+        eventually(&format!("{what}, {step} of {more}"), || count() >= start + step);
+    }
 }
 
 /// Creates one new key after another, and remembers which were acknowledged.
@@ -86,8 +97,7 @@ impl Writer {
     /// Waits until other threads have had `count` more writes acknowledged.
     #[track_caller]
     pub fn wait_for(&self, count: usize) {
-        let goal = self.acknowledged() + count;
-        eventually(&format!("{count} more writes are acknowledged"), || self.acknowledged() >= goal);
+        wait_for_progress("writes are acknowledged", count, || self.acknowledged());
     }
 
     /// How many writes were acknowledged.

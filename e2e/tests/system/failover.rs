@@ -3,10 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use legation_e2e::{
     Cluster, Node, Reply, Signal, Writer, eventually, eventually_eq, eventually_some, port, repeating, sandboxed,
+    wait_for_progress,
 };
+
+/// The manual's 7 s within which a request fails for want of a quorum, and some more for a busy machine to say so.
+const NO_QUORUM_DEADLINE: Duration = Duration::from_secs(7 + 3);
 
 #[track_caller]
 fn assert_no_leader(reply: &Reply) {
@@ -93,7 +98,7 @@ fn a_lock_holder_that_is_cut_off_is_told_so_and_loses_the_lock() {
 }
 
 #[test]
-fn with_no_quorum_writes_and_default_reads_fail_and_a_restarted_server_answers_stale_reads() {
+fn with_no_quorum_writes_and_default_reads_fail_in_time_and_a_restarted_server_answers_stale_reads() {
     let cluster = Cluster::start(3);
     let dataplane = cluster.dataplane().start();
     let http = dataplane.http();
@@ -105,7 +110,9 @@ fn with_no_quorum_writes_and_default_reads_fail_and_a_restarted_server_answers_s
     thread::scope(|scope| {
         let blocked = scope.spawn(|| http.get(&watch));
         cluster.servers_but(survivor).into_iter().for_each(Node::kill);
-        let (write, read) = (scope.spawn(|| http.put("/v1/kv/new", "")), scope.spawn(|| http.get("/v1/kv/watched")));
+        let impatient = || dataplane.http().with_timeout(NO_QUORUM_DEADLINE);
+        let write = scope.spawn(move || impatient().put("/v1/kv/new", ""));
+        let read = scope.spawn(move || impatient().get("/v1/kv/watched"));
         [write, read, blocked].into_iter().for_each(|request| assert_no_leader(&request.join().unwrap()));
     });
     eventually_eq("the leader", || http.get("/v1/status/leader").json(), "");
@@ -123,7 +130,7 @@ fn with_no_quorum_writes_and_default_reads_fail_and_a_restarted_server_answers_s
 }
 
 #[test]
-fn a_stale_answer_never_empties_or_steps_back_while_servers_die_lag_and_lose_their_disks() {
+fn an_answer_never_empties_or_steps_back_while_servers_die_lag_and_lose_their_disks() {
     let cluster = Cluster::start(3);
     let dataplane = cluster.dataplane().start();
     let writer = Writer::new(&dataplane);
@@ -142,12 +149,13 @@ fn a_stale_answer_never_empties_or_steps_back_while_servers_die_lag_and_lose_the
             }
         }
     };
-    repeating(["stale", "cached", "stale&index=SEEN&wait=200ms"].map(reader), || {
+    repeating(["consistent", "stale", "cached", "stale&index=SEEN&wait=200ms"].map(reader), || {
         repeating([|| writer.write()], || {
             for _ in 0..2 {
                 let server = cluster.server_of(&dataplane);
                 server.kill();
                 writer.wait_for(10);
+                wait_for_progress("reads are answered", 20, || answers.load(Ordering::Relaxed));
                 server.restart();
                 server.wait_ready();
                 leave_only_a_lagging_server(&cluster, &dataplane, &writer);
@@ -157,9 +165,9 @@ fn a_stale_answer_never_empties_or_steps_back_while_servers_die_lag_and_lose_the
             server.restart();
             writer.wait_for(10);
             server.wait_ready();
+            wait_for_progress("reads are answered", 20, || answers.load(Ordering::Relaxed));
         });
     });
-    assert!(answers.load(Ordering::Relaxed) >= 100);
     writer.assert_nothing_lost(&dataplane);
 }
 

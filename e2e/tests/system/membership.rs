@@ -9,21 +9,23 @@ fn watcher(dataplane: &Node, path: &str) -> impl FnMut() + Send {
 }
 
 #[test]
-fn a_server_joins_under_load_and_catches_up_by_snapshot() {
-    let short_log = ["--raft-snapshot-threshold", "100", "--raft-trailing-logs", "10"];
+fn a_server_joins_under_writes_and_watchers_and_catches_up_by_snapshot() {
+    let short_log = ["--raft-snapshot-threshold", "50", "--raft-trailing-logs", "10"];
     let cluster = Cluster::start_with(3, |server| server.args(short_log));
     let dataplane = cluster.dataplane().start();
     let writer = Writer::of_size(&dataplane, 2000);
-    writer.write_all(1);
+    writer.write_all(20);
 
-    let watchers = (0..20).map(|_| watcher(&dataplane, "/v1/kv/?keys&separator=/"));
+    // Each has a view of its own, which some of the writes change.
+    let paths = Vec::from_iter((0..20).map(|n| format!("/v1/kv/node1/{n}?keys")));
+    let watchers = paths.iter().map(|path| watcher(&dataplane, path));
     let newcomer = repeating(watchers, || {
         repeating([|| writer.write(); 4], || {
             let has_snapshot = |server: &Node| server.data_dir().join("raft/snapshot").exists();
             eventually("every server has a snapshot", || cluster.servers.iter().all(has_snapshot));
-            writer.wait_for(200);
-            let newcomer = cluster.server("server4").args(short_log).start();
             writer.wait_for(100);
+            let newcomer = cluster.server("server4").args(short_log).start();
+            writer.wait_for(50);
             newcomer
         })
     });

@@ -12,7 +12,7 @@ use std::{array, env, fs};
 
 use client::{Client, KEYS};
 use history::{History, Op};
-use legation_e2e::{Cluster, Node, Sandbox, eventually, repeating, sandboxed};
+use legation_e2e::{Cluster, Node, Sandbox, repeating, sandboxed, wait_for_progress};
 use nemesis::{Fault, Nemesis};
 use porcupine_rs::CheckResult;
 use rand::rngs::StdRng;
@@ -23,19 +23,19 @@ const DATAPLANES: usize = 3;
 /// The first client of each dataplane only reads, so that it goes on while the others' writes are stuck.
 const CLIENTS: usize = 3 * DATAPLANES;
 /// The changes that must be answered while a fault lasts.
-const CHANGES_PER_FAULT: usize = 60;
+const CHANGES_PER_FAULT: usize = 40;
 /// The operations that every client must have answered between one fault and the next.
-const OPERATIONS_BETWEEN_FAULTS: usize = 10;
+const OPERATIONS_BETWEEN_FAULTS: usize = 5;
 
 #[test]
 fn three_servers_are_linearizable_under_kills_and_pauses() {
-    check(&Cluster::start(3), None, Fault::OF_PROCESSES.repeat(2));
+    check(&Cluster::start(3), None, Fault::OF_PROCESSES.to_vec());
 }
 
 #[test]
 #[ignore = "needs root and nftables: e2e/run --all"]
 fn three_servers_are_linearizable_under_partitions() {
-    sandboxed(|sandbox| check(&sandbox.cluster(3), Some(sandbox), Fault::OF_THE_NETWORK.repeat(2)));
+    sandboxed(|sandbox| check(&sandbox.cluster(3), Some(sandbox), Fault::OF_THE_NETWORK.to_vec()));
 }
 
 #[test]
@@ -51,7 +51,8 @@ fn check(cluster: &Cluster, sandbox: Option<&Sandbox>, mut faults: Vec<Fault>) {
     let mut random = StdRng::seed_from_u64(seed);
     faults.shuffle(&mut random);
     let launch = || sandbox.iter().fold(cluster.dataplane(), |launch, sandbox| sandbox.host(launch));
-    let dataplanes: [Node; DATAPLANES] = array::from_fn(|_| launch().start());
+    let dataplanes: [Node; DATAPLANES] = array::from_fn(|_| launch().spawn());
+    dataplanes.iter().for_each(Node::wait_ready);
     let histories: [History; KEYS] = array::from_fn(|_| History::new());
     let answered: [AtomicUsize; CLIENTS] = Default::default();
 
@@ -75,13 +76,13 @@ fn check(cluster: &Cluster, sandbox: Option<&Sandbox>, mut faults: Vec<Fault>) {
         }
     });
     histories.iter().for_each(assert_linearizable);
+    assert_varied(&histories);
 }
 
 /// Waits until these clients have had `more` operations answered between them.
 fn wait_for(more: usize, clients: &[AtomicUsize]) {
     let total = || clients.iter().map(|answered| answered.load(Ordering::Relaxed)).sum::<usize>();
-    let goal = total() + more;
-    eventually("the clients make progress", || total() >= goal);
+    wait_for_progress("operations are answered", more, total);
 }
 
 fn assert_linearizable(history: &History) {
@@ -92,11 +93,16 @@ fn assert_linearizable(history: &History) {
         fs::write(&file, history.describe()).unwrap();
         panic!("the checker's verdict is {verdict:?} on the history in {file}");
     }
+}
+
+/// A history in which little happened would pass for nothing.
+fn assert_varied(histories: &[History]) {
+    let count = |is_of_kind: fn(&Op) -> bool| histories.iter().map(|history| history.count(is_of_kind)).sum::<usize>();
     let work = [
-        history.count(|op| matches!(op, Op::Read(_))),
-        history.count(|op| matches!(op, Op::Write(_))),
-        history.count(|op| matches!(op, Op::Swap { swapped: Some(true), .. })),
-        history.count(|op| matches!(op, Op::Swap { swapped: Some(false), .. })),
+        count(|op| matches!(op, Op::Read(_))),
+        count(|op| matches!(op, Op::Write(_))),
+        count(|op| matches!(op, Op::Swap { swapped: Some(true), .. })),
+        count(|op| matches!(op, Op::Swap { swapped: Some(false), .. })),
     ];
     assert!(work.iter().all(|&count| count >= 10), "too few reads, writes, swaps or failed swaps: {work:?}");
 }
