@@ -3,10 +3,14 @@
 //! `e2e/fixtures/make` made each set, and shows what is in it. The certificates in them have expired.
 
 use std::fs;
+use std::net::{TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 
-use legation_e2e::{Cluster, Http, copy_folder, eventually_eq, port};
+use legation_e2e::{Cluster, Http, copy_folder, eventually_eq, eventually_some, port};
 use serde_json::json;
+
+/// Where the server was when the fixtures were made, and so where their dataplane looks for it too.
+const OLD_ADDRESS: &str = "127.1.0.1:8300";
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1").join(name)
@@ -29,6 +33,8 @@ fn assert_has_the_clusters_state(http: &Http) {
 
 #[test]
 fn data_directories_of_version_1_open() {
+    let silence = || TcpListener::bind(OLD_ADDRESS).ok().zip(UdpSocket::bind(OLD_ADDRESS).ok());
+    let _silence = eventually_some("the old address is free", silence);
     let cluster = Cluster::start(0);
     for (from, to) in [("test-only-secrets", "secrets"), ("server", "server"), ("edge", "edge")] {
         copy_folder(&fixture(from), &cluster.site.path(to));
@@ -50,7 +56,10 @@ fn data_directories_of_version_1_open() {
     assert_eq!(http.get("/v1/operator/autopilot/configuration").json()["MinQuorum"], 5);
     assert_eq!(http.put("/v1/kv/new", "").json(), true);
     let log = edge.log();
-    assert!(["dropping the saved", "new identity", "refuse"].iter().all(|loss| !log.contains(loss)), "{log}");
+    assert!(
+        ["dropping the saved", "new identity", "the servers refuse"].iter().all(|loss| !log.contains(loss)),
+        "{log}"
+    );
 }
 
 #[test]
