@@ -10,7 +10,7 @@ use crate::scenarios::Scenario;
 /// Measures Legation beside Consul and etcd, and prints Markdown.
 #[derive(Parser)]
 #[command(
-    name = "e2e/bench",
+    bin_name = "e2e/bench",
     after_help = "LEGATION_BIN names a folder of binaries to measure in place of the release build.\n\
                   CONSUL_BIN, ETCD_BIN and ENVOY_BIN name peers that are installed already.\n\
                   Data is kept in TMPDIR, so that is the disk that writes wait for."

@@ -31,9 +31,10 @@ const REPLACE_EVERY: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 const FEWEST_INTERVALS: u32 = 6;
 /// How much higher memory may be in the last third than in the middle one, and still be flat.
-const FLAT: f64 = 1.1;
+const FLAT: f64 = 1.05;
 /// How many times the usual p99 is a jump.
 const JUMP: f64 = 2.0;
+const KEEPING_UP: f64 = 0.95;
 
 pub(super) fn run(options: &Options) {
     let (rate, services) = (options.scaled(WRITES_A_SECOND), options.scaled(SERVICES));
@@ -48,7 +49,12 @@ pub(super) fn run(options: &Options) {
         let (server, dataplane) = (report::size(*server), report::size(*dataplane));
         table.row([report::time(*until), count, p50, p99, cpu, server, dataplane, events.join(", ")]);
     }
-    println!("{table}\n{}", judge(&intervals));
+    // A cluster that falls behind is slow in every interval, which would pass for a steady one.
+    let pace =
+        intervals.iter().map(|interval| interval.writes.count()).sum::<usize>() as f64 / options.soak.as_secs_f64();
+    let mut targets = judge(&intervals);
+    targets.judge("the writes keep their pace", format!("{pace:.0}/s"), pace >= rate as f64 * KEEPING_UP);
+    println!("{table}\n{targets}");
 }
 
 struct Interval {
