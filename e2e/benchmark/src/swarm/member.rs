@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use legation_host::Readiness;
 use legation_link::JoinToken;
-use legation_local::{DEFAULT_SIDECAR_PORTS, Local};
+use legation_local::{CheckSettings, DEFAULT_SIDECAR_PORTS, Local};
 use legation_proto::{Health, Instance, Node};
 use legation_uplink::{Answer, Uplink};
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,7 @@ impl Member {
             data_dir: None,
             definitions: definitions.expect("the definition is valid").value,
             sidecar_ports: DEFAULT_SIDECAR_PORTS,
+            checks: CheckSettings::default(),
         });
         let local = local.expect("no file is opened");
 
