@@ -15,6 +15,7 @@ mod peer;
 mod pki;
 mod quic;
 mod server_name;
+mod strangers;
 mod tcp;
 #[cfg(test)]
 mod tests;

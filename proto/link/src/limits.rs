@@ -23,6 +23,15 @@ pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many strangers (peers in their handshake, or without a certificate) each transport holds at once.
 pub(crate) const MAX_STRANGERS: usize = 256;
 
+/// How many of those places one source may have. Behind a NAT that many handshakes run at once, and the rest wait.
+pub(crate) const MAX_STRANGERS_PER_SOURCE: usize = MAX_STRANGERS / 4;
+
+/// How many strangers of each transport may have a place or be waiting for one. Any more are turned away.
+pub(crate) const MAX_ARRIVALS: usize = 4096;
+
+/// How many of those may come from one source.
+pub(crate) const MAX_ARRIVALS_PER_SOURCE: usize = MAX_ARRIVALS / 4;
+
 /// How long a peer without a certificate may stay, which is ample for enrolling.
 pub(crate) const ANONYMOUS_STAY: Duration = Duration::from_secs(5);
 

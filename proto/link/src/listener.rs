@@ -5,7 +5,6 @@ use std::net::{SocketAddr, UdpSocket};
 
 use http::{Request, Response};
 use tokio::net::TcpListener;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
@@ -14,6 +13,7 @@ use tower::ServiceExt;
 
 use crate::limits::ANONYMOUS_STAY;
 use crate::pki::tls;
+use crate::strangers::Place;
 use crate::wire::enrolment_server::SERVICE_NAME as ENROLMENT;
 use crate::{ClusterKey, Origin, Peer, quic, tcp};
 
@@ -89,7 +89,7 @@ pub(crate) struct Session {
 impl Session {
     /// Runs `connection`. A peer with a certificate gives up its place among the strangers; one without keeps it, and
     /// is soon sent away.
-    pub(crate) async fn host(&self, place: OwnedSemaphorePermit, connection: impl Future) {
+    pub(crate) async fn host(&self, place: Place, connection: impl Future) {
         tracing::debug!(peer = ?self.peer, address = %self.origin.address, transport = %self.origin.transport, "link opened");
         if self.peer == Peer::Anonymous {
             let _ = tokio::time::timeout(ANONYMOUS_STAY, connection).await;

@@ -15,7 +15,6 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::ServerName;
 use tokio::io::AsyncBufReadExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::sync::CancellationToken;
@@ -25,12 +24,11 @@ use tonic::service::Routes;
 
 use crate::channel::{Carrier, broken};
 use crate::dial_error::Failure;
-use crate::limits::{
-    Allowance, CALL_WINDOW, HANDSHAKE_TIMEOUT, IDLE_TIMEOUT, KEEP_ALIVE, MAX_HEAD_BYTES, MAX_STRANGERS,
-};
+use crate::limits::{Allowance, CALL_WINDOW, HANDSHAKE_TIMEOUT, IDLE_TIMEOUT, KEEP_ALIVE, MAX_HEAD_BYTES};
 use crate::listener::Session;
 use crate::pki::identify;
 use crate::pki::tls::SERVER_NAME;
+use crate::strangers::{Arrival, Strangers};
 use crate::{Channel, Origin, Transport};
 
 const ALPN: &[u8] = b"h2";
@@ -106,13 +104,14 @@ impl Server {
         stop.run_until_cancelled(self.accept(routes, stop)).await;
     }
 
-    /// Leaves connections in the kernel's backlog while there is no place for another stranger.
+    /// Takes every connection at once: in the kernel's backlog, one host's would stand in front of everyone else's.
     async fn accept(&self, routes: &Routes, stop: &CancellationToken) {
-        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
-        while let Ok(place) = strangers.clone().acquire_owned().await {
+        let strangers = Strangers::new();
+        loop {
             match self.listener.accept().await {
                 Ok((stream, address)) => {
-                    let connection = serve_connection(self.tls.clone(), stream, routes.clone(), place);
+                    let Some(arrival) = strangers.arrive(address.ip()) else { continue };
+                    let connection = serve_connection(self.tls.clone(), stream, routes.clone(), arrival);
                     tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
                         if let Err(error) = connection.await {
                             tracing::debug!(%address, %error, "TLS handshake failed");
@@ -128,12 +127,8 @@ impl Server {
     }
 }
 
-async fn serve_connection(
-    tls: TlsAcceptor,
-    stream: TcpStream,
-    routes: Routes,
-    place: OwnedSemaphorePermit,
-) -> io::Result<()> {
+async fn serve_connection(tls: TlsAcceptor, stream: TcpStream, routes: Routes, arrival: Arrival) -> io::Result<()> {
+    let place = arrival.place().await.ok_or(io::ErrorKind::TimedOut)?;
     stream.set_nodelay(true)?;
     let origin = Origin { address: stream.peer_addr()?, transport: Transport::Tcp };
     let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;

@@ -14,7 +14,6 @@ use quinn::{
 };
 use quinn_proto::HashedConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -22,9 +21,10 @@ use tonic::body::Body;
 use tonic::service::Routes;
 
 use super::{ALPN, frames, transport_config};
-use crate::limits::{Allowance, HANDSHAKE_TIMEOUT, MAX_STRANGERS};
+use crate::limits::{Allowance, HANDSHAKE_TIMEOUT, MAX_ARRIVALS};
 use crate::listener::Session;
 use crate::pki::identify;
+use crate::strangers::{Place, Strangers};
 use crate::{ClusterKey, Origin, Transport};
 
 /// Every link shares one socket, and the usual 208 KiB drops packets when hundreds speak at once. The kernel caps this
@@ -35,7 +35,7 @@ const RECEIVE_BUFFER_BYTES: usize = 8 << 20;
 const RESET_INTERVAL: Duration = Duration::from_micros(100);
 
 /// What may queue for a handshake that has not been accepted yet.
-const MAX_QUEUED_HANDSHAKES: usize = 1024;
+const MAX_QUEUED_HANDSHAKES: usize = MAX_ARRIVALS;
 const QUEUED_HANDSHAKE_BYTES: u64 = 16 << 10;
 
 /// The longest wait for peers to hear that the server is stopping.
@@ -61,7 +61,7 @@ impl Server {
     }
 
     pub(crate) async fn serve(self, routes: &Routes, stop: &CancellationToken) {
-        stop.run_until_cancelled(self.accept(routes)).await;
+        stop.run_until_cancelled(self.accept(routes, stop)).await;
         self.endpoint.close(0u8.into(), b"the server is stopping");
         drop(self.endpoint);
         // quinn's tasks hold the socket until every connection has drained, and do not signal when they let go.
@@ -73,15 +73,19 @@ impl Server {
         let _ = timeout(CLOSE_TIMEOUT, released).await;
     }
 
-    async fn accept(&self, routes: &Routes) {
-        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
+    async fn accept(&self, routes: &Routes, stop: &CancellationToken) {
+        let strangers = Strangers::new();
         while let Some(incoming) = self.endpoint.accept().await {
-            // Under load a dialer first proves its address, so that forged ones cannot take every place.
-            if strangers.available_permits() < MAX_STRANGERS / 2 && !incoming.remote_address_validated() {
+            let address = incoming.remote_address();
+            // Under load a dialer first proves its address, so that forged ones cannot take every place, or a host's.
+            if strangers.is_crowded_for(address.ip()) && !incoming.remote_address_validated() {
                 let _ = incoming.retry();
-            } else if let Ok(place) = strangers.clone().try_acquire_owned() {
-                let (address, routes) = (incoming.remote_address(), routes.clone());
+            } else if let Some(arrival) = strangers.arrive(address.ip()) {
+                let (routes, stop) = (routes.clone(), stop.clone());
                 tokio::spawn(async move {
+                    let Some(Some(place)) = stop.run_until_cancelled(arrival.place()).await else {
+                        return incoming.ignore();
+                    };
                     if let Err(error) = serve_connection(incoming, routes, place).await {
                         tracing::debug!(%address, %error, "QUIC handshake failed");
                     }
@@ -119,7 +123,7 @@ fn server_config(mut tls: rustls::ServerConfig) -> ServerConfig {
     config
 }
 
-async fn serve_connection(incoming: Incoming, routes: Routes, place: OwnedSemaphorePermit) -> io::Result<()> {
+async fn serve_connection(incoming: Incoming, routes: Routes, place: Place) -> io::Result<()> {
     let origin = Origin { address: incoming.remote_address(), transport: Transport::Quic };
     let connection = timeout(HANDSHAKE_TIMEOUT, incoming).await??;
     let chain = connection.peer_identity().and_then(|chain| chain.downcast::<Vec<CertificateDer<'_>>>().ok());

@@ -1,6 +1,7 @@
 //! Tests of both ends, over real sockets.
 
 mod calls;
+mod crowds;
 mod dialling;
 mod trust;
 
