@@ -44,6 +44,7 @@ fn inherit(sidecar: &mut Service, parent: &Service) {
     fill(&mut sidecar.address, &parent.address);
     fill(&mut sidecar.tags, &parent.tags);
     fill(&mut sidecar.meta, &parent.meta);
+    fill(&mut sidecar.weights, &parent.weights);
     fill(&mut sidecar.locality, &parent.locality);
 
     let proxy = sidecar.proxy.get_or_insert_default();

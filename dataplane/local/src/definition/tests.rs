@@ -69,6 +69,16 @@ fn a_sidecar_takes_what_it_leaves_unsaid_from_its_service() {
 }
 
 #[test]
+fn a_sidecar_has_its_services_weights_unless_it_has_its_own() {
+    for (own, expected) in [("", (9, 2)), ("weights { passing = 3 warning = 0 }", (3, 0))] {
+        let text =
+            format!(r#"name = "w" weights {{ passing = 9 warning = 2 }} connect {{ sidecar_service {{ {own} }} }}"#);
+        let weights = read::<ServiceDefinition>(&text).sidecar.unwrap().service.effective_weights();
+        assert_eq!((weights.passing, weights.warning), expected);
+    }
+}
+
+#[test]
 fn a_sidecars_default_check_dials_where_the_proxy_listens() {
     for (keys, expected) in [
         ("", Target::OwnPort(9)),
