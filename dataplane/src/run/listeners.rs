@@ -80,6 +80,13 @@ async fn bind<T>(
     let failed = |source| RunError::Bind { endpoint, address: Address::Ip(address), source };
     let tcp = listen(address).map_err(failed)?;
     summary.push(format!("{} on {}", endpoint.protocol, tcp.local_addr().map_err(failed)?));
+    if endpoint != Endpoint::DNS && !address.ip().to_canonical().is_loopback() {
+        let Endpoint { protocol, flag, .. } = endpoint;
+        tracing::warn!(
+            "{protocol} listens on {address}, which is not loopback: with ACLs off, any client that it admits can have \
+             any service's private key; give --{flag} a loopback address, or keep other hosts away from it"
+        );
+    }
     complete(tcp).await.map(Some).map_err(failed)
 }
 
