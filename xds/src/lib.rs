@@ -7,13 +7,14 @@ mod bootstrap;
 mod generate;
 mod report;
 mod resources;
+mod retry;
 mod server;
 mod session;
 mod sidecar;
 mod snapshot;
 
 pub use bootstrap::Bootstrap;
-pub use generate::INBOUND_STAT_PREFIX;
+pub use generate::{INBOUND_STAT_PREFIX, OUTBOUND_STAT_PREFIX};
 pub use report::{Rejection, Report};
 pub use resources::Kind;
 pub use server::{Caller, Proxies, Refusal, ServeError, serve};

@@ -28,7 +28,7 @@ impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Envoy rejected the {} {:?}: {}", self.kind, self.name, self.reason)?;
         if self.reason.contains("Address already in use") {
-            f.write_str("; choose another port in the service definition, or free this one and restart Envoy")?;
+            f.write_str("; choose another port in the service definition, or free this one")?;
         } else if self.reason.contains("Cannot assign requested address") {
             f.write_str("; set the proxy's bind_address, or the upstream's local_bind_address, to one of this host's")?;
         }

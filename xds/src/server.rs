@@ -22,8 +22,9 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::{Instrument, debug, error, info_span, warn};
 
 use crate::generate::generate;
+use crate::retry::Retry;
 use crate::session::Session;
-use crate::{ConfigSnapshot, Report};
+use crate::{ConfigSnapshot, Kind, Report};
 
 /// The gRPC header in which Envoy presents a token.
 pub(crate) const TOKEN_HEADER: &str = "x-consul-token";
@@ -51,7 +52,10 @@ impl fmt::Debug for Caller {
     }
 }
 
-/// Why a stream is ended. Envoy logs the text, keeps what it has, and tries again.
+/// Why a caller gets no configuration. Its stream is ended: Envoy logs the text, keeps what it has, and tries again.
+///
+/// But an Envoy that is no longer a proxy must not go on with the intentions of the past. It loses all that it has,
+/// and keeps its stream for the snapshots that may follow.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// No service has the caller's id.
@@ -174,19 +178,28 @@ async fn converse(
 ) -> Result<(), Status> {
     let mut snapshots = pin!(proxies.snapshots(caller));
     let (mut session, mut reported, mut warned) = (Session::default(), Report::default(), BTreeSet::new());
+    let mut retry = Retry::default();
     loop {
         tokio::select! {
             request = requests.next() => {
                 let Some(Ok(request)) = request else { return Ok(()) };
                 session.handle_request(request).map_err(|error| Status::resource_exhausted(error.to_string()))?;
             }
-            snapshot = snapshots.next() => {
-                let Some(snapshot) = snapshot else { return Ok(()) };
-                let resources = generate(&snapshot?);
-                resources.warnings.difference(&warned).for_each(|warning| warn!("{warning}"));
-                warned.clone_from(&resources.warnings);
-                session.handle_resources(resources);
-            }
+            snapshot = snapshots.next() => match snapshot {
+                Some(Ok(snapshot)) => {
+                    let resources = generate(&snapshot);
+                    resources.warnings.difference(&warned).for_each(|warning| warn!("{warning}"));
+                    warned.clone_from(&resources.warnings);
+                    session.handle_resources(resources);
+                }
+                Some(Err(Refusal::UnknownProxy(_) | Refusal::NotAProxy(_))) if session.has_served() => {
+                    warn!("the proxy is no longer registered; closing Envoy's listeners until it is");
+                    session.withdraw();
+                }
+                Some(Err(refusal)) => return Err(refusal.into()),
+                None => return Ok(()),
+            },
+            () = retry.due() => session.retry_listeners(),
         }
         while let Some(response) = session.poll_response() {
             let (updated, removed) = (response.resources.len(), response.removed_resources.len());
@@ -196,6 +209,7 @@ async fn converse(
             }
         }
         let report = session.report();
+        retry.set_needed(report.rejections.iter().any(|rejection| rejection.kind == Kind::Listener));
         if report != reported {
             report.rejections.iter().filter(|new| !reported.rejections.contains(new)).for_each(|new| error!("{new}"));
             proxies.report(caller, &report);

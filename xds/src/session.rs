@@ -31,13 +31,31 @@ pub(crate) struct Session {
     subscriptions: [Option<Subscription>; Kind::ALL.len()],
     last_nonce: u64,
     accepted_index: Option<u64>,
+    withdrawn: bool,
 }
 
 impl Session {
     /// Replaces what Envoy should hold.
     pub(crate) fn handle_resources(&mut self, resources: Resources) {
-        self.desired = Some(resources);
+        (self.desired, self.withdrawn) = (Some(resources), false);
         self.note_progress();
+    }
+
+    /// Takes everything away from Envoy, which then counts as never configured.
+    pub(crate) fn withdraw(&mut self) {
+        (self.desired, self.accepted_index, self.withdrawn) = (Some(Resources::default()), None, true);
+    }
+
+    /// Whether Envoy has been configured on this stream, or has brought listeners from an earlier one.
+    pub(crate) fn has_served(&self) -> bool {
+        self.desired.is_some() || self.subscription(Kind::Listener).is_some_and(Subscription::holds_any)
+    }
+
+    /// Offers the rejected listeners again. Unlike other resources, they depend on the host: a port may be free by now.
+    pub(crate) fn retry_listeners(&mut self) {
+        if let Some(listeners) = &mut self.subscriptions[Kind::Listener as usize] {
+            listeners.retry_rejected();
+        }
     }
 
     /// Takes in a request, which may answer a response, change the subscription, or both.
@@ -140,7 +158,7 @@ impl Session {
             Some(subscription) => subscription.has_accepted(desired.of(kind)),
             None => desired.of(kind).is_empty(),
         });
-        if accepted {
+        if accepted && !self.withdrawn {
             self.accepted_index = Some(desired.index);
         }
     }

@@ -1,5 +1,6 @@
 //! A sidecar: one way in to its application, and a way out for each upstream.
 
+use super::callers::Callers;
 use super::{clusters, endpoints, listeners, rbac, tls};
 use crate::resources::Resources;
 use crate::{ConnectProxy, Destination, Endpoint};
@@ -8,7 +9,10 @@ pub(super) fn generate(proxy: &ConnectProxy) -> Resources {
     let mut resources = Resources::new(proxy.index);
     resources.warnings.extend(proxy.sidecar.warnings.iter().cloned());
     resources.add_secret(tls::leaf(&proxy.identity));
-    resources.add_secret(tls::trust_bundle(&proxy.identity.roots));
+    // Envoy asks for a secret only if something names it.
+    if !proxy.sidecar.destinations().is_empty() {
+        resources.add_secret(tls::trust_bundle(&proxy.identity.roots));
+    }
     add_inbound(proxy, &mut resources);
     for (destination, endpoints) in proxy.sidecar.destinations().iter().zip(&proxy.endpoints) {
         add_outbound(proxy, destination, endpoints, &mut resources);
@@ -19,8 +23,10 @@ pub(super) fn generate(proxy: &ConnectProxy) -> Resources {
 fn add_inbound(proxy: &ConnectProxy, resources: &mut Resources) {
     let roots = &proxy.identity.roots;
     let application = clusters::application(&proxy.sidecar);
-    resources.add_listener(listeners::inbound(proxy.sidecar.public, tls::inbound(roots), &application.name));
-    resources.add_filter(rbac::network_filter(&proxy.intentions, roots));
+    resources.add_listener(listeners::inbound(proxy.sidecar.public, tls::inbound(), &application.name));
+    let callers = Callers::new(&proxy.intentions, roots);
+    resources.add_secret(tls::admitted_callers(&callers, roots));
+    resources.add_filter(rbac::network_filter(&callers));
     resources.add_cluster(application);
 }
 

@@ -13,6 +13,8 @@ use super::{parts, rbac};
 
 /// Inbound listeners count their connections under `listener.PREFIX` in Envoy's statistics.
 pub const INBOUND_STAT_PREFIX: &str = "public_listener";
+/// So do outbound listeners, which count their bytes under `tcp.PREFIX.SERVICE`.
+pub const OUTBOUND_STAT_PREFIX: &str = "upstream";
 /// Without a limit, a caller could hold a connection to the application and never say who it is.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -24,20 +26,20 @@ pub(super) fn inbound(address: SocketAddr, tls: TransportSocket, cluster: &str) 
         filters: vec![rbac::network_filter_reference(), tcp_proxy(INBOUND_STAT_PREFIX.into(), cluster)],
         ..Default::default()
     };
-    let listener = listener(INBOUND_STAT_PREFIX, address, TrafficDirection::Inbound, chain);
-    Listener { stat_prefix: INBOUND_STAT_PREFIX.into(), ..listener }
+    listener(INBOUND_STAT_PREFIX, address, TrafficDirection::Inbound, chain)
 }
 
 /// Takes plain connections from the application, and passes them to `cluster`.
 pub(super) fn outbound(address: SocketAddr, service: &str, cluster: &str) -> Listener {
-    let chain = FilterChain { filters: vec![tcp_proxy(format!("upstream.{service}"), cluster)], ..Default::default() };
-    listener("upstream", address, TrafficDirection::Outbound, chain)
+    let filters = vec![tcp_proxy(format!("{OUTBOUND_STAT_PREFIX}.{service}"), cluster)];
+    listener(OUTBOUND_STAT_PREFIX, address, TrafficDirection::Outbound, FilterChain { filters, ..Default::default() })
 }
 
 /// Named for its address and not for where it leads, so that a port that is given a new use keeps its socket.
 fn listener(role: &str, address: SocketAddr, direction: TrafficDirection, chain: FilterChain) -> Listener {
     Listener {
         name: format!("{role}:{address}"),
+        stat_prefix: role.into(),
         address: Some(parts::address(address.ip(), address.port())),
         traffic_direction: direction.into(),
         // With reuse, a second Envoy on the port would get no error, and half of the traffic.

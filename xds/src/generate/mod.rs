@@ -3,6 +3,7 @@
 //! What changes often (endpoints, certificates, intentions) lives in resources of its own, which listeners and
 //! clusters only name. Envoy drains a listener that changes, so nothing else may be written into one.
 
+mod callers;
 mod clusters;
 mod connect_proxy;
 mod endpoints;
@@ -13,7 +14,7 @@ mod rbac;
 mod tests;
 mod tls;
 
-pub use self::listeners::INBOUND_STAT_PREFIX;
+pub use self::listeners::{INBOUND_STAT_PREFIX, OUTBOUND_STAT_PREFIX};
 use crate::ConfigSnapshot;
 use crate::resources::Resources;
 

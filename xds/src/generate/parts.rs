@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use envoy_types::pb::envoy::config::core::v3::{
-    Address, AggregatedConfigSource, ApiVersion, ConfigSource, SocketAddress, address, config_source, socket_address,
+    Address, AggregatedConfigSource, ApiVersion, ConfigSource, DataSource, SocketAddress, address, config_source,
+    data_source, socket_address,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern};
 use envoy_types::pb::google::protobuf;
@@ -18,9 +19,13 @@ pub(super) fn duration(duration: Duration) -> protobuf::Duration {
     protobuf::Duration { seconds: duration.as_secs().cast_signed(), nanos: duration.subsec_nanos().cast_signed() }
 }
 
-/// Matches a SPIFFE id with its service's name in any letter case. Being no regex, it has nothing to escape.
-pub(super) fn same_identity(spiffe_id: &str) -> StringMatcher {
-    StringMatcher { ignore_case: true, match_pattern: Some(MatchPattern::Exact(spiffe_id.to_ascii_lowercase())) }
+/// Matches a SPIFFE id with its service's name in any letter case.
+pub(super) fn in_any_case(pattern: MatchPattern) -> StringMatcher {
+    StringMatcher { ignore_case: true, match_pattern: Some(pattern) }
+}
+
+pub(super) fn inline(text: String) -> DataSource {
+    DataSource { specifier: Some(data_source::Specifier::InlineString(text)), ..Default::default() }
 }
 
 /// The ADS stream. After 15 s without the resource, Envoy goes on with what it had.

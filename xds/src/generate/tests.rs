@@ -74,8 +74,11 @@ fn two_generations_are_byte_identical() {
 fn endpoints_certificates_and_intentions_change_no_listener_or_cluster() {
     assert_eq!(affected_by(|web| web.endpoints[1][0].weight = 0), ["endpoints db.default.dc1.internal.td.consul"]);
     assert_eq!(affected_by(|web| web.identity.chain_pem.push('2')), ["secret leaf"]);
-    assert_eq!(affected_by(|web| web.identity.roots.roots.push(CaRoot::default())), ["secret roots"]);
-    assert_eq!(affected_by(|web| web.intentions.wildcard.sources.push(deny("*"))), ["filter intentions.tcp"]);
+    assert_eq!(affected_by(|web| web.identity.roots.roots.push(CaRoot::default())), ["secret callers", "secret roots"]);
+    assert_eq!(
+        affected_by(|web| web.intentions.wildcard.sources.push(deny("*"))),
+        ["secret callers", "filter intentions.tcp"]
+    );
 }
 
 #[test]

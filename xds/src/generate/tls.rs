@@ -1,6 +1,6 @@
-//! Mutual TLS: the two secrets, and the transport sockets that name them.
+//! Mutual TLS: the secrets, and the transport sockets that name them.
 
-use envoy_types::pb::envoy::config::core::v3::{DataSource, TransportSocket, data_source, transport_socket};
+use envoy_types::pb::envoy::config::core::v3::{TransportSocket, transport_socket};
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
     CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig, Secret,
     SubjectAltNameMatcher, TlsCertificate, TlsParameters, UpstreamTlsContext,
@@ -14,11 +14,13 @@ use envoy_types::pb::google::protobuf::{Any, BoolValue};
 use envoy_types::util::pack_any;
 use legation_proto::CaRoots;
 
-use super::parts;
+use super::callers::Callers;
+use super::parts::{self, inline};
 use crate::Identity;
 
 const LEAF: &str = "leaf";
 const TRUST_BUNDLE: &str = "roots";
+const CALLERS: &str = "callers";
 /// Envoy rejects a cluster with a longer server name.
 const MAX_SNI_BYTES: usize = 255;
 
@@ -31,18 +33,29 @@ pub(super) fn leaf(identity: &Identity) -> Secret {
     Secret { name: LEAF.into(), r#type: Some(secret::Type::TlsCertificate(certificate)) }
 }
 
-/// Every root and not only the active one, since peers renew their leaves at their own pace.
+/// Whom an upstream's certificate must come from.
 pub(super) fn trust_bundle(roots: &CaRoots) -> Secret {
-    let pem = roots.roots.iter().flat_map(|root| [root.certificate_pem.trim_end(), "\n"]).collect();
-    let context = CertificateValidationContext { trusted_ca: Some(inline(pem)), ..Default::default() };
-    Secret { name: TRUST_BUNDLE.into(), r#type: Some(secret::Type::ValidationContext(context)) }
+    validation_secret(TRUST_BUNDLE, roots, Vec::new())
 }
 
-/// Admits only callers with a certificate of the trust domain. Which of them may go on is for RBAC to say.
-pub(super) fn inbound(roots: &CaRoots) -> TransportSocket {
-    let in_domain = MatchPattern::Prefix(format!("spiffe://{}/", roots.trust_domain));
+/// Whose handshake succeeds. RBAC alone would let a denied caller that never writes read all that it is sent.
+///
+/// Envoy makes a new TLS context for each version, in which no earlier session can be resumed.
+pub(super) fn admitted_callers(callers: &Callers, roots: &CaRoots) -> Secret {
+    validation_secret(CALLERS, roots, callers.matchers())
+}
+
+/// Trusts every root and not only the active one, since peers renew their leaves at their own pace.
+fn validation_secret(name: &str, roots: &CaRoots, peers: Vec<StringMatcher>) -> Secret {
+    let pem = roots.roots.iter().flat_map(|root| [root.certificate_pem.trim_end(), "\n"]).collect();
+    let context = CertificateValidationContext { trusted_ca: Some(inline(pem)), ..any_of(peers) };
+    Secret { name: name.into(), r#type: Some(secret::Type::ValidationContext(context)) }
+}
+
+/// Admits only the [`admitted_callers`].
+pub(super) fn inbound() -> TransportSocket {
     socket(pack_any(DownstreamTlsContext {
-        common_tls_context: Some(mutual(StringMatcher { ignore_case: false, match_pattern: Some(in_domain) })),
+        common_tls_context: Some(mutual(ValidationContextType::ValidationContextSdsSecretConfig(by_sds(CALLERS)))),
         require_client_certificate: Some(BoolValue { value: true }),
         ..Default::default()
     }))
@@ -50,23 +63,26 @@ pub(super) fn inbound(roots: &CaRoots) -> TransportSocket {
 
 /// Talks only to a peer that proves to be `spiffe_id`, whatever else has come to listen at its address.
 pub(super) fn outbound(server_name: &str, spiffe_id: &str) -> TransportSocket {
+    let peer = parts::in_any_case(MatchPattern::Exact(spiffe_id.to_ascii_lowercase()));
+    let validation = CombinedCertificateValidationContext {
+        default_validation_context: Some(any_of(vec![peer])),
+        validation_context_sds_secret_config: Some(by_sds(TRUST_BUNDLE)),
+        ..Default::default()
+    };
     socket(pack_any(UpstreamTlsContext {
-        common_tls_context: Some(mutual(parts::same_identity(spiffe_id))),
+        common_tls_context: Some(mutual(ValidationContextType::CombinedValidationContext(validation))),
         sni: if server_name.len() <= MAX_SNI_BYTES { server_name.into() } else { String::new() },
         ..Default::default()
     }))
 }
 
-fn mutual(peer: StringMatcher) -> CommonTlsContext {
-    let peer = SubjectAltNameMatcher { san_type: SanType::Uri.into(), matcher: Some(peer), ..Default::default() };
-    let validation = CombinedCertificateValidationContext {
-        default_validation_context: Some(CertificateValidationContext {
-            match_typed_subject_alt_names: vec![peer],
-            ..Default::default()
-        }),
-        validation_context_sds_secret_config: Some(by_sds(TRUST_BUNDLE)),
-        ..Default::default()
-    };
+fn any_of(peers: Vec<StringMatcher>) -> CertificateValidationContext {
+    let uri = |peer| SubjectAltNameMatcher { san_type: SanType::Uri.into(), matcher: Some(peer), ..Default::default() };
+    let match_typed_subject_alt_names = peers.into_iter().map(uri).collect();
+    CertificateValidationContext { match_typed_subject_alt_names, ..Default::default() }
+}
+
+fn mutual(validation: ValidationContextType) -> CommonTlsContext {
     CommonTlsContext {
         tls_params: Some(TlsParameters {
             tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
@@ -74,7 +90,7 @@ fn mutual(peer: StringMatcher) -> CommonTlsContext {
             ..Default::default()
         }),
         tls_certificate_sds_secret_configs: vec![by_sds(LEAF)],
-        validation_context_type: Some(ValidationContextType::CombinedValidationContext(validation)),
+        validation_context_type: Some(validation),
         ..Default::default()
     }
 }
@@ -86,8 +102,4 @@ fn by_sds(name: &str) -> SdsSecretConfig {
 fn socket(context: Any) -> TransportSocket {
     let config_type = Some(transport_socket::ConfigType::TypedConfig(context));
     TransportSocket { name: "envoy.transport_sockets.tls".into(), config_type }
-}
-
-fn inline(pem: String) -> DataSource {
-    DataSource { specifier: Some(data_source::Specifier::InlineString(pem)), ..Default::default() }
 }

@@ -24,7 +24,12 @@ enum Standing {
     /// Part of a rejected response that held more. Envoy does not say which part was at fault, nor apply the others
     /// for certain, so each goes once more by itself.
     Suspect,
-    Rejected(Version, String),
+    /// It stands through a retry, until Envoy answers otherwise.
+    Rejected {
+        version: Version,
+        reason: String,
+        retry_due: bool,
+    },
     /// Due again, whatever Envoy holds.
     Stale,
     /// Asked for by name, and Envoy was told that there is no such resource.
@@ -84,15 +89,29 @@ impl Subscription {
         }
     }
 
+    /// Makes each rejected resource due once more.
+    pub(super) fn retry_rejected(&mut self) {
+        for standing in self.standings.values_mut() {
+            if let Standing::Rejected { retry_due, .. } = standing {
+                *retry_due = true;
+            }
+        }
+    }
+
+    /// Whether Envoy has, or has been sent, any resource of this type.
+    pub(super) fn holds_any(&self) -> bool {
+        self.standings.values().any(|standing| *standing != Standing::Absent)
+    }
+
     /// Takes an ACK, or with `error` a NACK. Any nonce but the one in flight says nothing.
     pub(super) fn answer(&mut self, nonce: &str, error: Option<String>) {
         let Some(InFlight { batch, .. }) = self.in_flight.take_if(|sent| sent.nonce == nonce) else { return };
         let alone = batch.updates.len() + batch.removals.len() == 1;
         for (name, version) in batch.updates {
-            if let Some(standing @ Standing::Sent(_)) = self.standings.get_mut(&name) {
+            if let Some(standing @ (Standing::Sent(_) | Standing::Rejected { .. })) = self.standings.get_mut(&name) {
                 *standing = match &error {
                     None => Standing::Accepted(version),
-                    Some(error) if alone => Standing::Rejected(version, reason(error)),
+                    Some(error) if alone => Standing::Rejected { version, reason: reason(error), retry_due: false },
                     Some(_) => Standing::Suspect,
                 };
             }
@@ -104,8 +123,9 @@ impl Subscription {
         if self.in_flight.is_some() {
             return None;
         }
-        let (suspects, fresh): (Vec<_>, Vec<_>) =
-            self.updates(desired).partition(|(name, _)| self.standings.get(*name) == Some(&Standing::Suspect));
+        let (suspects, fresh): (Vec<_>, Vec<_>) = self.updates(desired).partition(|(name, _)| {
+            matches!(self.standings.get(*name), Some(Standing::Suspect | Standing::Rejected { .. }))
+        });
         let removals: Vec<_> = self.removals(desired, may_remove).cloned().collect();
         let updates = if fresh.is_empty() && removals.is_empty() { &suspects[..suspects.len().min(1)] } else { &fresh };
         let updates: BTreeMap<_, _> = updates.iter().map(|&(name, version)| (name.clone(), version.clone())).collect();
@@ -114,7 +134,12 @@ impl Subscription {
 
     pub(super) fn sent(&mut self, nonce: String, batch: Batch) {
         for (name, version) in &batch.updates {
-            self.standings.insert(name.clone(), Standing::Sent(version.clone()));
+            match self.standings.get_mut(name) {
+                Some(Standing::Rejected { version: rejected, retry_due, .. }) if rejected == version => {
+                    *retry_due = false
+                }
+                _ => drop(self.standings.insert(name.clone(), Standing::Sent(version.clone()))),
+            }
         }
         for name in &batch.removals {
             if self.names.contains(name) {
@@ -143,7 +168,7 @@ impl Subscription {
     /// The name of each resource that is refused as it stands, with the reason.
     pub(super) fn rejections<'a>(&'a self, desired: &'a Named) -> impl Iterator<Item = (&'a str, &'a str)> {
         desired.iter().filter_map(|(name, resource)| match self.standings.get(name)? {
-            Standing::Rejected(version, reason) if *version == resource.version => Some((&**name, &**reason)),
+            Standing::Rejected { version, reason, .. } if *version == resource.version => Some((&**name, &**reason)),
             _ => None,
         })
     }
@@ -155,7 +180,8 @@ impl Subscription {
     fn updates<'a>(&'a self, desired: &'a Named) -> impl Iterator<Item = (&'a String, &'a Version)> {
         let versions = desired.iter().map(|(name, resource)| (name, &resource.version));
         versions.filter(|&(name, version)| match self.standings.get(name) {
-            Some(Standing::Sent(known) | Standing::Accepted(known) | Standing::Rejected(known, _)) => known != version,
+            Some(Standing::Sent(known) | Standing::Accepted(known)) => known != version,
+            Some(Standing::Rejected { version: known, retry_due, .. }) => *retry_due || known != version,
             Some(Standing::Suspect | Standing::Stale | Standing::Absent) => true,
             None => self.names.contains(name) || self.names.contains(WILDCARD),
         })

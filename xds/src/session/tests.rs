@@ -230,6 +230,46 @@ fn a_rejection_is_traced_to_one_resource_and_blocks_nothing_else() {
 }
 
 #[test]
+fn rejected_listeners_are_retried_one_by_one_and_stay_reported_until_accepted() {
+    let mut peer = Peer::synced(&[]);
+    peer.update(2, &[("a", 0, 0), ("b", 0, 0)]);
+    peer.subscribe(Eds, &["a", "b"]);
+    peer.ack(Eds);
+    assert_eq!(peer.ack(Cds), ["listener +a +b"]);
+    assert_eq!([(); 3].map(|()| peer.nack(Lds, "busy")).concat(), ["listener +a", "listener +b"]);
+    let rejected = |peer: &Peer| Vec::from_iter(peer.session.report().rejections.into_iter().map(|each| each.name));
+
+    peer.session.retry_listeners();
+    assert_eq!(peer.drain(), ["listener +a"]);
+    assert_eq!(rejected(&peer), ["a", "b"]);
+    assert_eq!(peer.ack(Lds), ["listener +b"]);
+    assert_eq!(peer.nack(Lds, "busy"), NOTHING);
+    assert_eq!(rejected(&peer), ["b"]);
+
+    peer.session.retry_listeners();
+    assert_eq!([peer.drain(), peer.ack(Lds)].concat(), ["listener +b"]);
+    assert_eq!(peer.session.report(), Report { accepted_index: Some(2), rejections: vec![] });
+}
+
+#[test]
+fn a_withdrawal_takes_the_listeners_first_and_leaves_nothing_accepted() {
+    let mut peer = Peer::synced(&[("api", 0, 0)]);
+    peer.session.withdraw();
+    assert_eq!([peer.drain(), peer.ack(Lds)], [["listener -api"], ["cluster -api"]]);
+    assert_eq!([peer.unsubscribe(Eds, &["api"]), peer.ack(Cds)], [NOTHING, NOTHING]);
+    assert_eq!(peer.session.report(), Report::default());
+}
+
+#[test]
+fn an_envoy_that_brings_listeners_to_a_new_stream_has_been_served() {
+    for (held, served) in [(resources(1, &[]), false), (resources(1, &[("api", 0, 0)]), true)] {
+        let mut peer = Peer::default();
+        peer.resume(Lds, &held);
+        assert_eq!(peer.session.has_served(), served);
+    }
+}
+
+#[test]
 fn a_new_stream_is_sent_nothing_that_envoy_holds() {
     let (mut peer, held) = (Peer::default(), resources(1, &[("api", 0, 0)]));
     peer.update(7, &[("api", 0, 0)]);

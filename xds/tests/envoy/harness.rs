@@ -36,13 +36,14 @@ pub(crate) fn own_ip() -> IpAddr {
     [127, high | 0x80, low, NEXT.fetch_add(1, Ordering::Relaxed)].into()
 }
 
-/// Starts an application that answers every eight bytes with its own port.
-pub(crate) async fn application() -> SocketAddr {
+/// Starts an application that sends `greeting` unasked, and answers every eight bytes with its own port.
+pub(crate) async fn application(greeting: &'static [u8]) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             tokio::spawn(async move {
+                socket.write_all(greeting).await.ok();
                 while socket.read_u64().await.is_ok() && socket.write_u16(address.port()).await.is_ok() {}
             });
         }
@@ -61,6 +62,11 @@ impl Connection {
     pub(crate) async fn ask(&mut self) -> Option<u16> {
         self.0.write_u64(0).await.ok()?;
         self.0.read_u16().await.ok()
+    }
+
+    /// The next byte that arrives, with nothing written.
+    pub(crate) async fn listen(&mut self) -> Option<u8> {
+        timeout(PATIENCE, self.0.read_u8()).await.expect("a byte or a close arrives").ok()
     }
 }
 

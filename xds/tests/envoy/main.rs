@@ -10,7 +10,7 @@ use std::net::TcpListener;
 use legation_proto::{IntentionAction, IntentionSource};
 use legation_xds::{Endpoint, Kind};
 
-use crate::harness::{Connection, ask, eventually};
+use crate::harness::{Connection, application, ask, eventually};
 use crate::mesh::{Authority, Workload};
 
 fn intention(name: &str, action: IntentionAction) -> IntentionSource {
@@ -49,6 +49,50 @@ async fn intentions_and_certificates_change_under_an_open_connection() {
     for envoy in [&api.envoy, &web.envoy] {
         assert_eq!(envoy.stat("update_rejected|_modified$|listener_in_place_updated").await, 0);
     }
+}
+
+#[tokio::test]
+async fn only_an_allowed_caller_from_any_datacenter_hears_an_application_that_speaks_first() {
+    use IntentionAction::{Allow, Deny};
+    let authority = Authority::new("root");
+    let mut db = Workload::start("db", &[], &authority).await;
+    let greeter = application(b"!").await;
+    db.proxy().local_service_port = greeter.port().into();
+    db.publish().await;
+    let mut web = Workload::start("Wéb \"1\"", &["db"], &authority).await;
+    web.route_to(vec![db.endpoint(1)]).await;
+    let upstream = web.upstream(0);
+    let heard = async || Connection::open(upstream).await.unwrap().listen().await;
+    eventually("web is greeted", async || heard().await == Some(b'!')).await;
+    let mut open = Connection::open(upstream).await.unwrap();
+    assert_eq!(open.listen().await, Some(b'!'));
+
+    let name = "wÉB \"1\"";
+    for datacenter in ["dc1", "dc2"] {
+        web.move_to(datacenter, &authority).await;
+        // Each denial follows allowed calls, whose TLS session the caller tries to resume.
+        for (sources, allowed) in [
+            (vec![intention("other", Deny), intention(name, Deny)], false),
+            (vec![intention("other", Deny), intention("éb \"1\"", Deny)], true),
+            (vec![intention("*", Deny), intention("other", Allow), intention("éb \"1\"", Allow)], false),
+            (vec![intention("*", Deny), intention("other", Allow), intention(name, Allow)], true),
+            (vec![intention("*", Deny)], false),
+            (vec![], true),
+        ] {
+            let case = format!("from {datacenter} under {sources:?}");
+            db.intentions.named.sources = sources;
+            db.publish().await;
+            assert_eq!(heard().await, allowed.then_some(b'!'), "{case}");
+            let answered = async || {
+                let mut connection = Connection::open(upstream).await.unwrap();
+                connection.listen().await;
+                connection.ask().await == allowed.then_some(greeter.port())
+            };
+            eventually(&case, answered).await;
+        }
+    }
+    assert_eq!(open.ask().await, Some(greeter.port()));
+    assert_eq!(db.envoy.stat("update_rejected|listener_modified|listener_in_place_updated").await, 0);
 }
 
 #[tokio::test]
@@ -108,7 +152,7 @@ async fn envoy_follows_its_registration_across_restarts_of_the_server() {
 }
 
 #[tokio::test]
-async fn a_taken_port_is_reported_and_holds_up_nothing_else() {
+async fn a_taken_port_is_reported_holds_up_nothing_else_and_is_used_once_it_is_free() {
     let authority = Authority::new("root");
     let api = Workload::start("api", &[], &authority).await;
     let mut web = Workload::start("web", &["api", "api"], &authority).await;
@@ -124,5 +168,8 @@ async fn a_taken_port_is_reported_and_holds_up_nothing_else() {
     assert_eq!((rejection.kind, &rejection.name), (Kind::Listener, &format!("upstream:{taken}")));
     assert!(rejection.to_string().contains("choose another port"), "{rejection}");
     eventually("the other listener serves", async || ask(web.upstream(1)).await.is_some()).await;
-    assert_eq!(web.envoy.stat("lds.update_rejected").await, 2, "once together, and once alone");
+
+    drop(holder);
+    web.server.report(|report| report.rejections.is_empty()).await;
+    eventually("the freed port serves", async || ask(taken).await == Some(api.application.port())).await;
 }

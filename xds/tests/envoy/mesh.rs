@@ -24,11 +24,12 @@ impl Authority {
 }
 
 /// Trusts all the authorities, with a leaf from the first.
-fn identity(service: &str, authorities: &[&Authority]) -> Identity {
+fn identity(service: &str, datacenter: &str, authorities: &[&Authority]) -> Identity {
     let roots = authorities.iter().map(|root| CaRoot { certificate_pem: root.0.pem(), ..Default::default() }).collect();
     let roots = CaRoots { trust_domain: "test.consul".into(), datacenter: "dc1".into(), roots, ..Default::default() };
     let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
-    params.subject_alt_names = vec![SanType::URI(roots.spiffe_id(None, service).try_into().unwrap())];
+    let home = CaRoots { datacenter: datacenter.into(), ..roots.clone() };
+    params.subject_alt_names = vec![SanType::URI(home.spiffe_id(None, service).try_into().unwrap())];
     Identity::new(roots, params.signed_by(&key, &authorities[0].0).unwrap().pem(), key.serialize_pem()).unwrap()
 }
 
@@ -47,7 +48,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) async fn start(service: &str, upstreams: &[&str], authority: &Authority) -> Self {
-        let (ip, application) = (own_ip(), application().await);
+        let (ip, application) = (own_ip(), application(b"").await);
         let upstreams = upstreams.iter().zip(9191..).map(|(&name, local_bind_port)| Upstream {
             destination_name: name.into(),
             local_bind_address: ip.to_string(),
@@ -74,7 +75,7 @@ impl Workload {
                 proxy: Some(Box::new(proxy)),
                 ..Default::default()
             },
-            identity: identity(service, &[authority]),
+            identity: identity(service, "dc1", &[authority]),
             index: 0,
         };
         workload.publish().await;
@@ -111,7 +112,13 @@ impl Workload {
     }
 
     pub(crate) async fn trust(&mut self, authorities: &[&Authority]) {
-        self.identity = identity(&self.proxy().destination_service_name, authorities);
+        self.identity = identity(&self.proxy().destination_service_name, "dc1", authorities);
+        self.publish().await;
+    }
+
+    /// Takes a leaf of another datacenter, and keeps its upstreams in this one.
+    pub(crate) async fn move_to(&mut self, datacenter: &str, authority: &Authority) {
+        self.identity = identity(&self.proxy().destination_service_name, datacenter, &[authority]);
         self.publish().await;
     }
 
