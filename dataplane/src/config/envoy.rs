@@ -33,7 +33,7 @@ pub(super) struct EnvoyFlags {
     /// Its admin interface; port 0 picks a free one [default: 127.0.0.1:19000]
     #[arg(long, value_name = "IP:PORT")]
     envoy_admin: Option<String>,
-    /// How long a stop waits for inbound connections to end [default: 10s]
+    /// How long a stop waits for open connections to end [default: 10s]
     #[arg(long, value_name = "DURATION")]
     drain_timeout: Option<String>,
     /// How long a stop keeps upstreams open at least, for an application that is stopping too [default: 0s]

@@ -73,7 +73,7 @@ impl Mesh {
         self.xds_ended.clone().cancelled_owned()
     }
 
-    /// Lets inbound connections end, and gives the application its time for outbound ones.
+    /// Lets connections end, and gives the application its time for new outbound ones.
     /// The node should have left discovery first. Dropping the future cuts the wait short.
     pub async fn drain(&self) {
         if let Some(envoy) = &self.envoy {

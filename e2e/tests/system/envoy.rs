@@ -94,6 +94,25 @@ fn a_stop_leaves_discovery_then_drains_inbound_and_closes_outbound_last() {
 }
 
 #[test]
+fn a_stop_waits_for_an_outbound_connection_while_it_is_in_use_but_not_once_it_is_idle() {
+    let cluster = Cluster::start(1);
+    let _db = Service::new("db-1").start(&cluster);
+    let service = Service::new("web-1").calling("db");
+    let web = service.clone().spawn(service.launch(&cluster).flag("--drain-timeout", "10m"));
+    eventually_eq("who answers", || answerers(web.upstream("db")), ["db-1"]);
+    let mut outbound = Connection::open(web.upstream("db")).unwrap();
+    outbound.ask("/").unwrap();
+
+    web.dataplane.signal(Signal::TERM);
+    web.dataplane.wait_for_log("draining connections");
+    throughout(Duration::from_secs(6), "the connection outlasts the time allowed for silence", || {
+        outbound.ask("/").is_ok()
+    });
+    web.dataplane.wait().ok();
+    assert!(web.dataplane.log().contains("not waiting for outbound connections"));
+}
+
+#[test]
 fn a_connection_that_never_ends_holds_a_stop_up_only_until_the_drain_timeout() {
     let cluster = Cluster::start(1);
     let service = Service::new("api-1").calling("api");

@@ -1,8 +1,8 @@
 //! Requests through two Envoys, and what decides whether they arrive.
 
 use legation_e2e::{
-    Cluster, Connection, Identity, Service, Workload, answerers, connect_tls, eventually, eventually_eq, is_denied,
-    port,
+    Cluster, Connection, Identity, Service, Workload, answerers, ask, connect_tls, eventually, eventually_eq,
+    is_denied, port,
 };
 
 fn spiffe_id(workload: &Workload, service: &str) -> String {
@@ -23,6 +23,19 @@ fn a_request_reaches_every_instance_over_mutual_tls() {
     }
     let (_, presented) = connect_tls(api1.public(), &web.root(), None).unwrap();
     assert_eq!(presented.spiffe_id, spiffe_id(&web, "api"));
+}
+
+#[test]
+fn a_services_weights_share_out_its_mesh_traffic() {
+    let cluster = Cluster::start(1);
+    let web = Service::new("web-1").calling("api").start(&cluster);
+    let [api1, _api2] = ["api-1", "api-2"].map(|id| Service::new(id).start(&cluster));
+    let mut definition = Service::new("api-1").definition(api1.dataplane.ip());
+    definition["weights"] = serde_json::json!({"passing": 9, "warning": 1});
+    api1.dataplane.http().put("/v1/agent/service/register", definition).ok();
+    // Each of Envoy's two workers keeps a rota of its own.
+    let to_api1 = || (0..100).filter(|_| ask(web.upstream("api")).as_deref() == Some("api-1")).count();
+    eventually("api-1 gets nine in ten", || (88..=92).contains(&to_api1()));
 }
 
 #[test]

@@ -1,8 +1,13 @@
 //! The calls that are specific to Linux.
 
-use std::{fs, io, os::fd::AsFd};
+use std::{
+    fs, io,
+    os::{fd::AsFd, unix::fs::MetadataExt},
+    path::Path,
+};
 
 use rustix::{
+    fs::{Mode, getxattr},
     net::sockopt::{self, Ipv4PathMtuDiscovery},
     process::{self, Pid, Resource, Rlimit, Signal},
 };
@@ -47,7 +52,8 @@ pub fn allow_ipv4_fragments(socket: impl AsFd) -> io::Result<()> {
     Ok(sockopt::set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::WANT)?)
 }
 
-/// Has the kernel kill this process when the *thread* that started it ends. The setting outlasts `exec`.
+/// Has the kernel kill this process when the *thread* that started it ends. The setting outlasts `exec`, except
+/// of a program that has a [`privilege_of`] its own.
 ///
 /// Fails if `parent` has died already, when no signal would come.
 pub fn die_with_parent(parent: u32) -> io::Result<()> {
@@ -56,5 +62,18 @@ pub fn die_with_parent(parent: u32) -> io::Result<()> {
         Ok(())
     } else {
         Err(io::Error::other("the parent process has ended"))
+    }
+}
+
+/// What the file has that gives privileges to a process that executes it, if anything.
+pub fn privilege_of(program: &Path) -> Option<&'static str> {
+    let mode = Mode::from_raw_mode(fs::metadata(program).ok()?.mode());
+    if mode.contains(Mode::SUID) {
+        Some("the setuid bit")
+    } else if mode.contains(Mode::SGID | Mode::XGRP) {
+        Some("the setgid bit")
+    } else {
+        // With no room for the value, the call gives its size.
+        getxattr(program, "security.capability", &mut [0u8; 0][..]).ok().map(|_| "file capabilities")
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::{Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
-use legation_xds::INBOUND_STAT_PREFIX;
+use legation_xds::{INBOUND_STAT_PREFIX, OUTBOUND_STAT_PREFIX};
 use tokio::net::TcpStream;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,6 +25,14 @@ pub(super) enum AdminError {
     Timeout,
 }
 
+/// The connections that Envoy has open.
+pub(super) struct Traffic {
+    pub(super) inbound: u64,
+    pub(super) outbound: u64,
+    /// All that outbound connections have ever carried, either way.
+    pub(super) outbound_bytes: u64,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Admin(pub(super) SocketAddr);
 
@@ -39,9 +47,17 @@ impl Admin {
         self.call(Method::POST, "/drain_listeners?inboundonly").await.map(drop)
     }
 
-    pub(super) async fn inbound_connections(self) -> Result<u64, AdminError> {
-        let path = format!("/stats?filter=listener.{INBOUND_STAT_PREFIX}.downstream_cx_active");
-        let stats = self.call(Method::GET, &path).await?;
+    pub(super) async fn traffic(self) -> Result<Traffic, AdminError> {
+        Ok(Traffic {
+            inbound: self.sum(&format!("listener.{INBOUND_STAT_PREFIX}.downstream_cx_active")).await?,
+            outbound: self.sum(&format!("listener.{OUTBOUND_STAT_PREFIX}.downstream_cx_active")).await?,
+            outbound_bytes: self.sum(&format!("tcp.{OUTBOUND_STAT_PREFIX}.*downstream_cx_.x_bytes_total")).await?,
+        })
+    }
+
+    /// The sum of the statistics whose names match the regex.
+    async fn sum(self, names: &str) -> Result<u64, AdminError> {
+        let stats = self.call(Method::GET, &format!("/stats?filter={names}")).await?;
         Ok(String::from_utf8_lossy(&stats)
             .lines()
             .filter_map(|line| line.rsplit_once(": ")?.1.parse::<u64>().ok())

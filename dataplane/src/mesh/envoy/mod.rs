@@ -1,6 +1,7 @@
 //! The Envoy that the dataplane runs: its start, its drain and its stop.
 
 mod admin;
+mod drain;
 mod exec;
 mod log;
 mod program;
@@ -22,7 +23,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{info, warn};
 
-use self::admin::{Admin, AdminError};
+use self::admin::Admin;
 pub use self::exec::ExecEnvoy;
 use self::program::{Program, ProgramError};
 use self::supervisor::Supervisor;
@@ -32,8 +33,6 @@ use super::dialable;
 const BOOTSTRAP_FILE: &str = "envoy-bootstrap.json";
 /// The Envoy of a dataplane that was just killed may hold its ports for a moment more.
 const PORT_WAIT: Duration = Duration::from_secs(1);
-/// How long callers are given to learn that this instance has left, before it refuses them.
-const DEPARTURE_NOTICE: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
 /// How to run Envoy.
@@ -49,7 +48,7 @@ pub struct EnvoyConfig {
     pub admin: SocketAddr,
     /// Where its bootstrap is written. Without it, a temporary folder.
     pub data_dir: Option<PathBuf>,
-    /// How long a stop waits for inbound connections to end. A longer wait cuts fewer of them.
+    /// How long a stop waits for connections to end. A longer wait cuts fewer of them.
     pub drain_timeout: Duration,
     /// How long after a stop begins the upstreams stay open at least, for an application that is stopping too.
     pub outbound_grace: Duration,
@@ -129,10 +128,10 @@ impl Envoy {
     pub(super) async fn drain(&self) {
         let EnvoyConfig { drain_timeout, outbound_grace, .. } = self.config;
         let began = Instant::now();
-        match timeout(drain_timeout, self.drain_inbound()).await {
+        match timeout(drain_timeout, drain::drain(self.admin)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => warn!("cannot drain Envoy: {error}"),
-            Err(_) => warn!("inbound connections did not end within {drain_timeout:?}, and will be cut"),
+            Err(_) => warn!("connections did not end within {drain_timeout:?}, and will be cut"),
         }
         if began.elapsed() < outbound_grace {
             info!("keeping the upstreams open until {outbound_grace:?} have passed");
@@ -143,18 +142,6 @@ impl Envoy {
     pub(super) async fn stop(self) {
         drop(self.stop);
         self.stopped.await.ok();
-    }
-
-    async fn drain_inbound(&self) -> Result<(), AdminError> {
-        sleep(DEPARTURE_NOTICE).await;
-        self.admin.close_inbound_listeners().await?;
-        let mut open = self.admin.inbound_connections().await?;
-        info!(open, "draining inbound connections");
-        while open > 0 {
-            sleep(POLL).await;
-            open = self.admin.inbound_connections().await?;
-        }
-        Ok(())
     }
 }
 

@@ -6,6 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{fmt, io};
 
+use legation_host::linux;
+use rustix::fs::{Access, access};
 use tokio::process::Command;
 
 use super::log;
@@ -26,6 +28,18 @@ pub enum ProgramError {
         path: PathBuf,
         /// Why it failed.
         source: io::Error,
+    },
+    /// The kernel would not kill the program when the dataplane dies.
+    #[error(
+        "`{path}` has {privilege}, so it would outlive a killed dataplane and keep its ports; use a copy without, \
+         and give the dataplane ambient capabilities, which Envoy inherits (AmbientCapabilities= under systemd), \
+         or pass --no-envoy and run Envoy yourself"
+    )]
+    Privileged {
+        /// The program's file.
+        path: PathBuf,
+        /// What gives it privileges.
+        privilege: &'static str,
     },
     /// The program does not print a version as Envoy does.
     #[error("`{0} --version` does not print an Envoy version; {ADVICE}")]
@@ -75,6 +89,9 @@ impl Program {
     pub(super) async fn find(configured: Option<&Path>, extra_arguments: &[OsString]) -> Result<Self, ProgramError> {
         let from_environment = || std::env::var_os("ENVOY_BIN").filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = configured.map(Path::to_owned).or_else(from_environment).unwrap_or_else(|| "envoy".into());
+        if let Some((privilege, path)) = locate(&path).and_then(|file| Some((linux::privilege_of(&file)?, file))) {
+            return Err(ProgramError::Privileged { path, privilege });
+        }
 
         // Envoy parses from left to right, so it refuses a bad argument before it prints its version.
         let mut probe = Command::new(&path);
@@ -108,6 +125,16 @@ impl Program {
             .chain(self.extra_arguments.iter().cloned())
             .collect()
     }
+}
+
+/// The file that `exec` would run.
+fn locate(program: &Path) -> Option<PathBuf> {
+    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
+        return Some(program.into());
+    }
+    let folders = std::env::var_os("PATH")?;
+    let mut files = std::env::split_paths(&folders).map(|folder| folder.join(program));
+    files.find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())
 }
 
 /// The complaint that comes before Envoy's usage text.

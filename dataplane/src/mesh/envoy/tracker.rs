@@ -6,6 +6,8 @@ use std::sync::Arc;
 use legation_xds::{Caller, Kind, Report};
 use tokio::sync::watch;
 
+use crate::mesh::proxycfg::Missing;
+
 /// Carries news from the xDS server to the supervisor.
 #[derive(Clone)]
 pub(in crate::mesh) struct Tracker {
@@ -16,8 +18,7 @@ pub(in crate::mesh) struct Tracker {
 
 #[derive(Debug, Default)]
 pub(super) struct Progress {
-    /// A part of the configuration that the dataplane lacks.
-    missing: Option<&'static str>,
+    missing: Option<Missing>,
     report: Report,
 }
 
@@ -30,7 +31,7 @@ impl Tracker {
         caller.token.as_deref() == Some(&self.token)
     }
 
-    pub(in crate::mesh) fn set_missing(&self, missing: Option<&'static str>) {
+    pub(in crate::mesh) fn set_missing(&self, missing: Option<Missing>) {
         self.progress.send_if_modified(|progress| std::mem::replace(&mut progress.missing, missing) != missing);
     }
 
@@ -48,15 +49,18 @@ impl fmt::Debug for Tracker {
 impl Progress {
     /// Why Envoy cannot be serving as its registration asks, if there is a reason.
     ///
-    /// Once it has accepted one whole configuration it can serve with that, unless it has since refused a listener.
+    /// Once it has accepted one whole configuration it can serve with that, whatever a newer one waits for, unless it
+    /// has since refused a listener, or lost its leaf or its registration.
     pub(super) fn obstacle(&self) -> Option<String> {
         let Report { accepted_index, rejections } = &self.report;
         let blocking = rejections.iter().find(|rejection| accepted_index.is_none() || rejection.kind == Kind::Listener);
         match (blocking, self.missing, accepted_index) {
             (Some(rejection), ..) => Some(rejection.to_string()),
-            (None, Some(missing), _) => Some(format!("waiting for {missing}")),
+            (None, Some(missing @ (Missing::Leaf | Missing::Registration)), _) | (None, Some(missing), None) => {
+                Some(missing.to_string())
+            }
             (None, None, None) => Some("waiting for Envoy to fetch and accept its configuration".into()),
-            (None, None, Some(_)) => None,
+            (None, _, Some(_)) => None,
         }
     }
 }
@@ -67,14 +71,14 @@ mod tests {
 
     use super::*;
 
-    fn obstacle(missing: Option<&'static str>, accepted_index: Option<u64>, rejected: Option<Kind>) -> Option<String> {
+    fn obstacle(missing: Option<Missing>, accepted_index: Option<u64>, rejected: Option<Kind>) -> Option<String> {
         let rejections = Vec::from_iter(rejected.map(|kind| Rejection { kind, name: "x".into(), reason: "no".into() }));
         Progress { missing, report: Report { accepted_index, rejections } }.obstacle()
     }
 
     #[test]
     fn the_obstacle_is_named() {
-        assert_eq!(obstacle(Some("the intentions"), None, None).unwrap(), "waiting for the intentions");
+        assert_eq!(obstacle(Some(Missing::Intentions), None, None).unwrap(), "waiting for the intentions");
         assert_eq!(obstacle(None, None, Some(Kind::Secret)).unwrap(), r#"Envoy rejected the secret "x": no"#);
         assert_eq!(obstacle(None, Some(1), None), None);
     }
@@ -83,6 +87,12 @@ mod tests {
     fn of_later_rejections_only_a_listeners_is_an_obstacle() {
         assert_eq!(obstacle(None, Some(1), Some(Kind::Endpoints)), None);
         assert_eq!(obstacle(None, Some(1), Some(Kind::Listener)).unwrap(), r#"Envoy rejected the listener "x": no"#);
+    }
+
+    #[test]
+    fn of_parts_that_go_missing_later_only_the_leaf_and_the_registration_are_obstacles() {
+        let parts = [Missing::Instances, Missing::Intentions, Missing::Leaf, Missing::Registration];
+        assert_eq!(parts.map(|part| obstacle(Some(part), Some(1), None).is_some()), [false, false, true, true]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use legation_proto::{All, CaRoots, Instance, Query, Resource, ServiceIntentions,
 use legation_uplink::{Answer, View};
 use legation_xds::{ConfigSnapshot, ConnectProxy, Destination, Endpoint, Identity, Refusal, Sidecar};
 
-use super::Sources;
+use super::{Missing, Sources};
 use crate::mesh::LeafWatch;
 
 /// The views and the leaf that one registration needs.
@@ -41,8 +41,8 @@ impl Watches {
         }
     }
 
-    /// The snapshot as things stand, or the name of a part that it lacks.
-    pub(super) fn join(&mut self) -> Result<ConfigSnapshot, &'static str> {
+    /// The snapshot as things stand, or a part that it lacks.
+    pub(super) fn join(&mut self) -> Result<ConfigSnapshot, Missing> {
         for view in self.views.values_mut() {
             view.changed().now_or_never();
         }
@@ -56,20 +56,20 @@ impl Watches {
         let endpoints =
             |to: &Destination| Some(self.answer(&instances(to))?.rows::<Instance>().map(Endpoint::from).collect());
         let proxy = ConnectProxy::new(index, self.sidecar.clone(), identity, intentions, endpoints);
-        Ok(ConfigSnapshot::ConnectProxy(proxy.ok_or("the upstreams' instances")?))
+        Ok(ConfigSnapshot::ConnectProxy(proxy.ok_or(Missing::Instances)?))
     }
 
-    fn identity(&self) -> Result<Identity, &'static str> {
-        let leaf = self.leaf.current().ok_or("an unexpired leaf certificate")?;
+    fn identity(&self) -> Result<Identity, Missing> {
+        let leaf = self.leaf.current().ok_or(Missing::Leaf)?;
         let roots = self.answer(&roots()).and_then(|answer| answer.first::<CaRoots>().cloned()).unwrap_or_default();
-        Identity::new(roots, leaf.certificate.chain_pem.clone(), leaf.private_key_pem.clone()).ok_or("the CA's roots")
+        Identity::new(roots, leaf.certificate.chain_pem.clone(), leaf.private_key_pem.clone()).ok_or(Missing::Roots)
     }
 
     /// An entry that is not loaded, or cannot be read, must not pass for one that denies nobody.
-    fn intentions(&self, destination: &str) -> Result<ServiceIntentions, &'static str> {
+    fn intentions(&self, destination: &str) -> Result<ServiceIntentions, Missing> {
         let answer = self.answer(&intentions(&self.sidecar, destination));
         let entry = |answer: Answer| answer.first().map_or(Some(ServiceIntentions::default()), Resource::data_as);
-        answer.and_then(entry).ok_or("the intentions")
+        answer.and_then(entry).ok_or(Missing::Intentions)
     }
 
     fn answer(&self, query: &Query) -> Option<Answer> {

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use futures_util::{Stream, stream};
 use legation_local::{Local, LocalState};
 use legation_uplink::Uplink;
@@ -23,6 +24,21 @@ use super::envoy::Tracker;
 const REGISTRATION_WAIT: Duration = Duration::from_secs(5);
 /// The least time between two snapshots. A lone change goes at once, and those that follow it closely go together.
 const DEBOUNCE: Duration = Duration::from_millis(20);
+
+/// A part of a proxy's configuration that the dataplane lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Missing {
+    #[error("waiting for the proxy to be registered")]
+    Registration,
+    #[error("waiting for an unexpired leaf certificate")]
+    Leaf,
+    #[error("waiting for the CA's roots")]
+    Roots,
+    #[error("waiting for the intentions")]
+    Intentions,
+    #[error("waiting for the upstreams' instances")]
+    Instances,
+}
 
 /// Where a proxy's configuration comes from.
 #[derive(Clone, Debug)]
@@ -66,6 +82,7 @@ impl Proxies for LocalProxies {
             tracker: self.tracker_of(caller),
             registrations: self.sources.local.watch(),
             watches: None,
+            refused: false,
             last: None,
         };
         stream::unfold(follower, |mut follower| async { Some((follower.next().await, follower)) })
@@ -85,16 +102,27 @@ struct Follower<'a> {
     tracker: Option<&'a Tracker>,
     registrations: watch::Receiver<Arc<LocalState>>,
     watches: Option<Watches>,
+    /// Whether the stream has been told that the proxy is not registered, and nothing since.
+    refused: bool,
     /// The last snapshot given, and when.
     last: Option<(ConfigSnapshot, Instant)>,
 }
 
 impl Follower<'_> {
-    /// Waits for a complete snapshot that differs from the last.
+    /// Waits for a complete snapshot that differs from the last, or for the loss of the registration.
     async fn next(&mut self) -> Result<ConfigSnapshot, Refusal> {
         loop {
             self.wait_for_change().await;
-            let joined = self.follow_registration().await?.join();
+            let sidecar = self.sources.sidecar(self.proxy_id);
+            if sidecar.is_err() {
+                (self.watches, self.last) = (None, None);
+                self.note_missing(Some(Missing::Registration));
+            }
+            let was_refused = std::mem::replace(&mut self.refused, sidecar.is_err());
+            if was_refused && self.refused {
+                continue;
+            }
+            let joined = self.watches_for(sidecar?)?.join();
             self.note_missing(joined.as_ref().err().copied());
             if let Ok(snapshot) = joined
                 && self.last.as_ref().is_none_or(|(last, _)| *last != snapshot)
@@ -106,10 +134,14 @@ impl Follower<'_> {
     }
 
     async fn wait_for_change(&mut self) {
-        let Some(watches) = &mut self.watches else { return };
+        if self.watches.is_none() && !self.refused {
+            let registered = self.registrations.wait_for(|state| state.service(self.proxy_id).is_some());
+            return drop(timeout(REGISTRATION_WAIT, registered).await);
+        }
         tokio::select! {
-            () = watches.changed() => {}
+            Some(()) = OptionFuture::from(self.watches.as_mut().map(Watches::changed)) => {}
             Ok(()) = self.registrations.changed() => {}
+            else => unreachable!("the sources hold the sender of the registrations"),
         }
         // Even a timer that is due waits for the next millisecond.
         if let Some(due) = self.last.as_ref().map(|(_, sent)| *sent + DEBOUNCE).filter(|due| *due > Instant::now()) {
@@ -118,10 +150,7 @@ impl Follower<'_> {
     }
 
     /// The watches that the registration calls for.
-    async fn follow_registration(&mut self) -> Result<&mut Watches, Refusal> {
-        let registered = self.registrations.wait_for(|state| state.service(self.proxy_id).is_some());
-        timeout(REGISTRATION_WAIT, registered).await.ok();
-        let sidecar = self.sources.sidecar(self.proxy_id)?;
+    fn watches_for(&mut self, sidecar: Sidecar) -> Result<&mut Watches, Refusal> {
         // The old watches go last, so that the views that both need stay loaded.
         let watches = match self.watches.take() {
             Some(watches) if *watches.sidecar() == sidecar => watches,
@@ -130,9 +159,9 @@ impl Follower<'_> {
         Ok(self.watches.insert(watches))
     }
 
-    fn note_missing(&self, missing: Option<&'static str>) {
+    fn note_missing(&self, missing: Option<Missing>) {
         if let Some(missing) = missing {
-            tracing::debug!("waiting for {missing}");
+            tracing::debug!("{missing}");
         }
         if let Some(tracker) = self.tracker {
             tracker.set_missing(missing);
