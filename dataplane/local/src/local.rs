@@ -17,6 +17,7 @@ use tracing::warn;
 use crate::disk::Disk;
 use crate::health::{Monitor, News, Verdict};
 use crate::registry::{Edit, Origin, Owner, Record, Registry};
+use crate::sync::Rounds;
 use crate::{CheckDefinition, CheckSettings, Definitions, Error, LocalState, OpenError, ServiceDefinition};
 
 /// The ports that sidecars are given, unless others are configured.
@@ -62,6 +63,7 @@ pub(crate) struct Shared {
     pub(crate) health_unsaved: Notify,
     /// Held while anti-entropy runs.
     pub(crate) syncing: sync::Mutex<()>,
+    pub(crate) rounds: Rounds,
     pub(crate) leaving: CancellationToken,
 }
 
@@ -91,6 +93,7 @@ impl Local {
             deadline_moved: Notify::new(),
             health_unsaved: Notify::new(),
             syncing: sync::Mutex::default(),
+            rounds: Rounds::default(),
             leaving: CancellationToken::new(),
         })))
     }

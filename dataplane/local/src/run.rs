@@ -24,6 +24,8 @@ use crate::{CheckDefinition, Error, Local};
 
 /// A stop should not wait long for servers that are down. They notice a silent node by themselves.
 const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
+/// A change stands without the servers, so its caller is not kept long for them.
+const SYNC_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Local {
     /// Runs the checks and anti-entropy until stopped.
@@ -50,6 +52,13 @@ impl Local {
         checks.close();
         checks.wait().await;
         self.save_health().await;
+    }
+
+    /// Waits until the catalog has the changes made so far, unless the servers are away, slow or unwilling.
+    pub async fn synced(&self, uplink: &Uplink) {
+        if uplink.status().known_leader() {
+            let _ = time::timeout(SYNC_DEADLINE, self.0.leaving.run_until_cancelled(self.0.rounds.next())).await;
+        }
     }
 
     /// Ends anti-entropy for good, and takes this node and all that is on it out of the catalog. Checks carry on.

@@ -35,6 +35,12 @@ impl Request {
         let _ = self.context.uplink.barrier().await;
     }
 
+    /// Answers a change to this node once the catalog has it, since clients go straight on to read it there.
+    pub(super) async fn published(&self) -> Reply {
+        self.context.local.synced(&self.context.uplink).await;
+        Reply::empty()
+    }
+
     /// Applies a change, and answers `true`.
     pub(super) async fn confirm(&self, ops: impl IntoIterator<Item = Op>) -> Result<Reply> {
         let change = Change::new(ops);

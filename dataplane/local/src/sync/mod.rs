@@ -1,6 +1,7 @@
 //! Anti-entropy: keeps the catalog's copy of this node equal to the local state.
 
 mod difference;
+mod rounds;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use tracing::{debug, error, info, warn};
 
 use crate::{Local, LocalState};
 pub(crate) use difference::CatalogNode;
+pub(crate) use rounds::Rounds;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
@@ -35,6 +37,9 @@ pub(crate) struct Syncer<'a> {
     uplink: &'a Uplink,
     registered: Condition,
     state: watch::Receiver<Arc<LocalState>>,
+    asked: watch::Receiver<u64>,
+    /// The last round that was asked for before the state was read.
+    round: u64,
     view: View,
     /// False while the view may be from disk, or may lack a write of ours.
     view_is_current: bool,
@@ -45,7 +50,8 @@ pub(crate) struct Syncer<'a> {
 impl<'a> Syncer<'a> {
     pub(crate) fn new(local: &'a Local, uplink: &'a Uplink, registered: Condition) -> Self {
         let (state, view) = (local.watch(), node_view(uplink, &local.node().name));
-        Self { local, uplink, registered, state, view, view_is_current: false, refusal: None }
+        let asked = local.0.rounds.asked.subscribe();
+        Self { local, uplink, registered, state, asked, round: 0, view, view_is_current: false, refusal: None }
     }
 
     /// Runs for ever.
@@ -58,6 +64,7 @@ impl<'a> Syncer<'a> {
                     self.note_agreement();
                     tokio::select! {
                         _ = self.state.changed() => {}
+                        _ = self.asked.changed() => {}
                         () = self.view.changed() => {}
                     }
                 }
@@ -92,6 +99,7 @@ impl<'a> Syncer<'a> {
         }
         let answer = self.view.loaded().await?;
         let (node, catalog) = (self.local.node(), CatalogNode::from(&answer));
+        self.round = *self.asked.borrow_and_update();
         let state = self.state.borrow_and_update().clone();
         let tags = difference::tags_to_adopt(node, &state, &catalog);
         if let Err(error) = self.local.adopt_tags(tags).await {
@@ -102,12 +110,14 @@ impl<'a> Syncer<'a> {
 
     fn note_agreement(&mut self) {
         self.registered.met();
+        self.local.0.rounds.done.send_replace(self.round);
         if self.refusal.take().is_some() {
             info!("the servers have accepted this node");
         }
     }
 
     fn note_refusal(&mut self, refusal: Refusal) {
+        self.local.0.rounds.done.send_replace(u64::MAX);
         if matches!(refusal.code(), RefusalCode::Unavailable | RefusalCode::Busy) {
             // The uplink reports an outage, and the node goes on serving through one.
             debug!(%refusal, "the catalog is behind the local state");

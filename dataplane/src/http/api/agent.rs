@@ -110,7 +110,7 @@ pub(in crate::http) async fn version(_: Request) -> Result<Reply> {
 
 pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
     request.context.local.set_node_maintenance(maintenance_reason(&request.params)?).await?;
-    Ok(Reply::empty())
+    Ok(request.published().await)
 }
 
 pub(in crate::http) async fn reload(request: Request) -> Result<Reply> {
@@ -128,9 +128,13 @@ pub(super) fn maintenance_reason(params: &Params) -> Result<Option<String>> {
 }
 
 /// Removing what is gone succeeds, so that a script can run twice. A warning shows up a mistyped id.
-pub(super) fn removal(result: std::result::Result<(), legation_local::Error>) -> Result<Reply> {
+pub(super) async fn removal(
+    request: &Request,
+    result: std::result::Result<(), legation_local::Error>,
+) -> Result<Reply> {
     match result.map_err(Error::from) {
         Err(Error::NotFound(message)) => Ok(Reply::empty().warnings([message])),
-        result => result.map(|()| Reply::empty()),
+        Err(error) => Err(error),
+        Ok(()) => Ok(request.published().await),
     }
 }

@@ -18,11 +18,11 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
 
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
     request.context.local.register_check(request.body.decode().await?).await?;
-    Ok(Reply::empty().warnings(request.body.warnings))
+    Ok(request.published().await.warnings(request.body.warnings))
 }
 
 pub(in crate::http) async fn deregister(request: Request) -> Result<Reply> {
-    removal(request.context.local.deregister_check(&request.name).await)
+    removal(&request, request.context.local.deregister_check(&request.name).await).await
 }
 
 pub(in crate::http) async fn pass(request: Request) -> Result<Reply> {
@@ -52,6 +52,8 @@ async fn report_with_note(request: &Request, status: Health) -> Result<Reply> {
 }
 
 async fn report(request: &Request, status: Health, output: String) -> Result<Reply> {
-    request.context.local.update_ttl_check(&request.name, status, output).await?;
-    Ok(Reply::empty())
+    let local = &request.context.local;
+    let is_heartbeat = local.state().check(&request.name).is_some_and(|check| check.status() == status);
+    local.update_ttl_check(&request.name, status, output).await?;
+    Ok(if is_heartbeat { Reply::empty() } else { request.published().await })
 }

@@ -53,16 +53,16 @@ pub(in crate::http) async fn get(request: Request) -> Result<Reply> {
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
     let replace_checks = request.params.boolean("replace-existing-checks")?.unwrap_or_default();
     request.context.local.register_service(request.body.decode().await?, replace_checks).await?;
-    Ok(Reply::empty().warnings(request.body.warnings))
+    Ok(request.published().await.warnings(request.body.warnings))
 }
 
 pub(in crate::http) async fn deregister(request: Request) -> Result<Reply> {
-    removal(request.context.local.deregister_service(&request.name).await)
+    removal(&request, request.context.local.deregister_service(&request.name).await).await
 }
 
 pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {
     request.context.local.set_service_maintenance(&request.name, maintenance_reason(&request.params)?).await?;
-    Ok(Reply::empty())
+    Ok(request.published().await)
 }
 
 pub(in crate::http) async fn health_by_id(request: Request) -> Result<Reply> {

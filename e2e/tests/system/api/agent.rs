@@ -62,3 +62,19 @@ fn a_service_whose_id_has_a_slash_can_be_deregistered() {
     let again = api.http.put("/v1/agent/service/deregister/a/b", "").ok();
     assert!(again.header("warning").unwrap().contains("no service with the id 'a/b'"));
 }
+
+#[test]
+fn a_change_is_in_the_catalog_once_it_is_answered() {
+    let api = Api::start();
+    let statuses = || api.column("/v1/health/checks/web", "/Status");
+    for _ in 0..5 {
+        api.http.put("/v1/agent/service/register", json!({"Name": "web", "Check": {"TTL": "1h"}})).ok();
+        assert_eq!(statuses(), ["critical"]);
+        api.http.put("/v1/agent/check/pass/service:web", "").ok();
+        assert_eq!(statuses(), ["passing"]);
+        api.http.put("/v1/agent/service/maintenance/web?enable=true", "").ok();
+        assert_eq!(statuses(), ["critical", "passing"]);
+        api.http.put("/v1/agent/service/deregister/web", "").ok();
+        assert_eq!(statuses(), [""; 0]);
+    }
+}
