@@ -12,12 +12,15 @@ use prost::{DecodeError, Message};
 pub struct Answer {
     pub(crate) position: Position,
     rows: OrdMap<Bytes, Arc<Entry>>,
+    /// The size of the rows when they are encoded.
+    pub(crate) bytes: usize,
 }
 
 /// A row, with room for its JSON. It is shared by every answer in which the row is unchanged.
 #[derive(Debug)]
 pub struct Entry {
     row: Row,
+    bytes: usize,
     json: OnceLock<Bytes>,
 }
 
@@ -62,16 +65,17 @@ impl Answer {
     /// Sets or removes a row. One that `earlier` also has is shared with it, so its JSON outlives a snapshot.
     pub(crate) fn apply(&mut self, change: &RowChange, earlier: Option<&Self>) -> Result<(), DecodeError> {
         if change.row.is_empty() {
-            self.rows.remove(&change.key);
+            self.bytes -= self.rows.remove(&change.key).map_or(0, |old| old.bytes);
             return Ok(());
         }
         // Copy, or each row would keep alive the whole buffer that it arrived in.
         let (key, row) = (Bytes::copy_from_slice(&change.key), Row::decode(&change.row[..])?);
         let entry = match earlier.and_then(|earlier| earlier.rows.get(&key)) {
             Some(entry) if entry.row == row => entry.clone(),
-            _ => Arc::new(Entry { row, json: OnceLock::new() }),
+            _ => Arc::new(Entry { row, bytes: change.row.len(), json: OnceLock::new() }),
         };
-        self.rows.insert(key, entry);
+        self.bytes += entry.bytes;
+        self.bytes -= self.rows.insert(key, entry).map_or(0, |old| old.bytes);
         Ok(())
     }
 

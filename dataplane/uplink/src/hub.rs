@@ -82,11 +82,22 @@ impl Hub {
         }
         let (sender, receiver) = watch::channel(saved.as_ref().map(|(answer, _)| Ok(answer.clone())));
         let id = state.session.subscribe(query.clone(), saved);
-        let lease = Arc::new(Lease { id, query: query.clone(), state: receiver, hub: Arc::downgrade(self) });
+        let (hub, idle_sweeps) = (Arc::downgrade(self), 0.into());
+        let lease = Arc::new(Lease { id, query: query.clone(), state: receiver, hub, idle_sweeps });
         state.leases.insert(query, Arc::downgrade(&lease));
         state.views.insert(id, sender);
         self.outgoing.notify_one();
         View::new(lease)
+    }
+
+    /// The views that someone holds.
+    pub(crate) fn held_views(&self) -> Vec<View> {
+        // The last holder of a lease takes the lock, so none may be dropped under it.
+        let leases: Vec<_> = self.state.lock().leases.values().filter_map(Weak::upgrade).collect();
+        // The lease has one receiver, and each view of it another.
+        let is_held =
+            |lease: &Arc<Lease>| self.state.lock().views.get(&lease.id).is_some_and(|view| view.receiver_count() > 1);
+        leases.into_iter().filter(is_held).map(View::new).collect()
     }
 
     pub(crate) fn release(&self, lease: &Lease) {

@@ -9,6 +9,7 @@ mod calls;
 mod driver;
 mod hub;
 mod identity;
+mod lingering;
 mod reads;
 mod saved;
 mod search;

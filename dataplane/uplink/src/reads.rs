@@ -39,27 +39,13 @@ pub struct Watch {
 impl Uplink {
     /// The query's view, which every user of the query shares. It lingers for a while after the last one lets go.
     pub fn view(&self, query: Query) -> View {
-        let query = query.canonical();
-        if let Some(lease) = self.0.lingering.get(&query) {
-            return View::new(lease);
-        }
-        let view = self.0.hub.view(query.clone(), None);
-        self.0.lingering.insert(query, view.lease.clone());
-        view
+        self.0.lingering.view(query.canonical())
     }
 
     /// Like [`Self::view`], for a name that may not exist. Until a call finds rows in it, the view lingers in a small
     /// cache of its own, so that no number of unknown names displaces a view that has rows.
     pub fn tentative_view(&self, query: Query) -> View {
-        let query = query.canonical();
-        if let Some(lease) = self.0.lingering.get(&query) {
-            return View::new(lease);
-        }
-        let view = View::new(self.0.tentative.get_with_by_ref(&query, || self.0.hub.view(query.clone(), None).lease));
-        if view.current().is_some_and(|answer| !answer.is_empty()) {
-            self.0.lingering.insert(query, view.lease.clone());
-        }
-        view
+        self.0.lingering.tentative_view(query.canonical())
     }
 
     /// How many views there are, each of which is a subscription on a server.

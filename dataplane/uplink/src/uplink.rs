@@ -22,21 +22,15 @@ use crate::{
     driver::Driver,
     hub::Hub,
     identity::Identity,
+    lingering::{Lingering, SWEEP_INTERVAL},
     saved::{self, Saved},
-    view::Lease,
 };
 
 /// How long a request waits for the servers: long enough for an election, or a move to another server.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(7);
-/// How long a view that no one holds is kept, and so what can still be answered when the servers go down.
-const LINGER: Duration = Duration::from_secs(3600);
-/// How many such views are kept. The cache admits by frequency, so a flood of new names displaces no busy view.
-const LINGERING_VIEWS: u64 = 4096;
-/// How many views are kept apart from those, of names that may not exist.
-const TENTATIVE_VIEWS: u64 = 512;
 /// A linearizable read that is repeated within this time gets a view.
 const REPEAT_WINDOW: Duration = Duration::from_secs(10);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+const REMEMBERED_FETCHES: u64 = 4096;
 
 /// How to reach the servers, and as whom.
 #[derive(Clone, Debug)]
@@ -112,8 +106,7 @@ pub(crate) struct Shared {
     pub(crate) seeds: Vec<ServerName>,
     pub(crate) datacenter: Option<String>,
     pub(crate) linked: Condition,
-    pub(crate) lingering: Cache<Query, Arc<Lease>>,
-    pub(crate) tentative: Cache<Query, Arc<Lease>>,
+    pub(crate) lingering: Lingering,
     pub(crate) fetched: Cache<Query, ()>,
     pub(crate) channel: watch::Sender<Option<Channel>>,
     /// The views from disk, which cannot be had again until a server is reached.
@@ -138,12 +131,10 @@ impl Uplink {
         }
         let status = Status { datacenter: saved.datacenter, servers: saved.servers, ..Status::default() };
         let hub = Arc::new(Hub::new(Session::new(rand::random(), saved.newest), status));
-        let lingering = Cache::builder().max_capacity(LINGERING_VIEWS).time_to_idle(LINGER).build();
+        let lingering = Lingering::new(hub.clone());
         let restored = saved.views.into_iter().filter_map(|(query, answer, current_at)| {
             let current_at = Instant::now().checked_sub(current_at.elapsed().unwrap_or_default())?;
-            let view = hub.view(query.clone(), Some((answer, current_at)));
-            lingering.insert(query, view.lease.clone());
-            Some(view)
+            Some(lingering.keep(hub.view(query, Some((answer, current_at)))))
         });
         Ok(Self(Arc::new(Shared {
             restored: Mutex::new(restored.collect()),
@@ -153,8 +144,7 @@ impl Uplink {
             datacenter: config.datacenter,
             linked,
             lingering,
-            tentative: Cache::builder().max_capacity(TENTATIVE_VIEWS).time_to_idle(LINGER).build(),
-            fetched: Cache::builder().max_capacity(LINGERING_VIEWS).time_to_live(REPEAT_WINDOW).build(),
+            fetched: Cache::builder().max_capacity(REMEMBERED_FETCHES).time_to_live(REPEAT_WINDOW).build(),
             channel: watch::Sender::new(None),
             views_file,
         })))
@@ -208,15 +198,14 @@ impl Uplink {
         })
     }
 
-    /// The cache drops idle views only when it is used or told to.
     async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            self.0.lingering.run_pending_tasks();
-            self.0.tentative.run_pending_tasks();
-            if self.0.hub.status.borrow().in_touch {
+            let in_touch = self.0.hub.status.borrow().in_touch;
+            if in_touch {
                 self.0.restored.lock().clear();
             }
+            self.0.lingering.sweep(in_touch);
         }
     }
 }

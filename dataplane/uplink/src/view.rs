@@ -1,7 +1,10 @@
 //! Views: answers that the feed keeps current.
 
 use std::{
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -27,10 +30,13 @@ pub(crate) struct Lease {
     pub(crate) query: Query,
     pub(crate) state: watch::Receiver<ViewState>,
     pub(crate) hub: Weak<Hub>,
+    /// How many sweeps have passed since it was last used.
+    pub(crate) idle_sweeps: AtomicU32,
 }
 
 impl View {
     pub(crate) fn new(lease: Arc<Lease>) -> Self {
+        lease.idle_sweeps.store(0, Ordering::Relaxed);
         let mut state = lease.state.clone();
         state.mark_unchanged();
         Self { lease, state }
