@@ -9,6 +9,7 @@ use std::{
 
 use legation_host::{Format, ReadError};
 use legation_link::{Dialer, EnrolError, JoinToken, NodeCredentials, NodeKey};
+use legation_proto::names;
 use parking_lot::Mutex;
 use prost::Message;
 use uuid::Uuid;
@@ -36,7 +37,8 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// Takes the key from the data directory, or makes one. A certificate for another name or cluster is dropped.
+    /// Takes the key from the data directory, or makes one. A certificate for another cluster is dropped. So is the
+    /// key of another name: the directory may be a copy, and two nodes with one id would displace each other for ever.
     pub(crate) fn open(node: &str, token: Option<JoinToken>, data_dir: Option<&Path>) -> Result<Self, OpenError> {
         let path = data_dir.map(|folder| folder.join(FILE));
         let stored = match path.as_deref().map(read).transpose() {
@@ -46,6 +48,8 @@ impl Identity {
             }
             stored => stored?.flatten(),
         };
+        let stored =
+            stored.filter(|(_, credentials)| credentials.as_ref().is_none_or(|it| names::same(it.node_name(), node)));
         let is_new = stored.is_none();
         let (key, credentials) = stored.unwrap_or_else(|| (NodeKey::generate(), None));
         let credentials = credentials.filter(|credentials| {
@@ -127,11 +131,14 @@ mod tests {
     }
 
     #[test]
-    fn version_1_still_opens_and_its_certificate_serves_only_its_own_name() {
+    fn version_1_still_opens_and_a_copy_under_another_name_is_another_node() {
         let token = JoinToken::parse(include_str!("../../../proto/link/fixtures/test-only.join.token")).unwrap();
-        let open = |node| Identity::open(node, Some(token.clone()), Some(Path::new("fixtures/v1"))).unwrap();
-        assert_eq!(open("web-1").node_id().to_string(), "95908934-4dfa-8ace-b8ad-0bc4bff589c4");
-        assert!(open("web-1").is_enrolled());
-        assert!(!open("renamed").is_enrolled());
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::copy(Path::new("fixtures/v1").join(FILE), folder.path().join(FILE)).unwrap();
+        let [original, copy] =
+            ["web-1", "web-2"].map(|node| Identity::open(node, Some(token.clone()), Some(folder.path())).unwrap());
+        assert_eq!(original.node_id().to_string(), "95908934-4dfa-8ace-b8ad-0bc4bff589c4");
+        assert!(original.is_enrolled() && !copy.is_enrolled());
+        assert_ne!(copy.node_id(), original.node_id());
     }
 }
