@@ -21,6 +21,16 @@ impl Refusal {
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(RefusalCode::Unavailable, message)
     }
+
+    /// What it means for an order that was sent twice, whose first sending may be the reason for it.
+    pub fn after_retry(self) -> Self {
+        match self.code() {
+            RefusalCode::Conflict | RefusalCode::NotFound => {
+                Self::unavailable(format!("a failover came in between, so it may have taken effect. Now {self}"))
+            }
+            _ => self,
+        }
+    }
 }
 
 impl fmt::Display for Refusal {

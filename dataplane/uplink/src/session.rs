@@ -68,7 +68,7 @@ struct Subscription {
 enum Request {
     Fetch(Query),
     Write(Change),
-    Call(call::Kind),
+    Call { call: call::Kind, resent: bool },
 }
 
 /// All that ends with a stream.
@@ -122,7 +122,7 @@ impl Session {
 
     /// Makes a call that is safe to repeat.
     pub fn call(&mut self, call: call::Kind) -> u64 {
-        self.request(Request::Call(call))
+        self.request(Request::Call { call, resent: false })
     }
 
     /// The id of a barrier that is not yet sent. When it passes, every view has all that is committed by now.
@@ -164,7 +164,13 @@ impl Session {
 
     /// Notes that the stream has ended, from when the views grow old.
     pub fn disconnected(&mut self) {
-        let current_at = self.stream.take().and_then(|stream| stream.pulse.current_at());
+        let Some(stream) = self.stream.take() else { return };
+        for (id, request) in &mut self.requests {
+            if let Request::Call { resent, .. } = request {
+                *resent |= !stream.unsent_requests.contains(id);
+            }
+        }
+        let current_at = stream.pulse.current_at();
         for view in self.views.values_mut().filter(|view| view.live) {
             (view.current_at, view.live) = (view.current_at.max(current_at), false);
         }
@@ -177,7 +183,10 @@ impl Session {
         for frame in batch.frames.into_iter().filter_map(|frame| frame.kind) {
             match frame {
                 down_frame::Kind::Welcome(welcome) => {
-                    self.handle_progress(welcome.progress.unwrap_or_default());
+                    let progress = welcome.progress.unwrap_or_default();
+                    // Only a cluster that was founded anew welcomes a dataplane from further on in another epoch.
+                    self.newest = progress.position.filter(|at| at.epoch != self.newest.epoch).unwrap_or(self.newest);
+                    self.handle_progress(progress);
                     self.events.push_back(Event::Welcomed(welcome.datacenter));
                     self.events.extend(welcome.servers.map(Event::Servers));
                 }
@@ -283,7 +292,7 @@ impl Session {
     fn request_frame(&self, id: u64) -> up_frame::Kind {
         let call = match &self.requests[&id] {
             Request::Fetch(query) => return up_frame::Kind::Fetch(Fetch { id, query: Some(query.clone()) }),
-            Request::Call(call) => call.clone(),
+            Request::Call { call, .. } => call.clone(),
             Request::Write(change) => {
                 let oldest = self.requests.iter().find(|(_, request)| matches!(request, Request::Write(_)));
                 let request = RequestId { boot: self.boot, sequence: id, floor: oldest.map_or(id, |(&id, _)| id) };
@@ -338,13 +347,19 @@ impl Session {
                 stream.pulse.confirmed(sent_at);
             }
             self.events.push_back(Event::Replied(id, kind));
-        } else if self.requests.remove(&id).is_some() {
+        } else if let Some(request) = self.requests.remove(&id) {
+            let kind = match (request, kind) {
+                (Request::Call { resent: true, .. }, reply::Kind::Refusal(no)) => {
+                    reply::Kind::Refusal(no.after_retry())
+                }
+                (_, kind) => kind,
+            };
             self.events.push_back(Event::Replied(id, kind));
         }
     }
 
     fn saw(&mut self, position: Position) {
-        if position.epoch != self.newest.epoch || position.index > self.newest.index {
+        if position.index > self.newest.index {
             self.newest = position;
         }
     }

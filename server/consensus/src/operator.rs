@@ -1,5 +1,7 @@
 //! The operator's questions and orders about the servers.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use legation_proto::{
     All, AutopilotHealth, OperatorReply, OperatorRequest, Refusal, RefusalCode, ServerHealth,
     SetAutopilotConfiguration, operator_reply::Kind as Answer, operator_request::Kind as Request,
@@ -26,9 +28,11 @@ pub(crate) async fn operate(server: &Shared, request: OperatorRequest) -> Verdic
     // A hand-over ends the very call that asked for it, and must not be asked of the new leader again.
     let to_anyone = matches!(&request.kind, Some(Request::TransferLeader(to)) if to.is_empty());
     let outgoing = server.leader().filter(|_| to_anyone);
+    let asked = &AtomicU32::new(0);
     let attempt = || {
         let request = request.clone();
         requests::ask_leader(server, |leader| async move {
+            asked.fetch_add(1, Ordering::Relaxed);
             if outgoing.is_some() && server.leader() != outgoing {
                 return Ok(done());
             }
@@ -40,7 +44,8 @@ pub(crate) async fn operate(server: &Shared, request: OperatorRequest) -> Verdic
             })
         })
     };
-    requests::retry(server, Instant::now() + REQUEST_DEADLINE, attempt).await?
+    let verdict = requests::retry(server, Instant::now() + REQUEST_DEADLINE, attempt).await?;
+    verdict.map_err(|refusal| if asked.load(Ordering::Relaxed) > 1 { refusal.after_retry() } else { refusal })
 }
 
 /// Carries out a request on the leader.

@@ -1,4 +1,4 @@
-use legation_proto::{All, DownFrame, KvEntry, Progress, Row, RowChange, Welcome, query};
+use legation_proto::{All, DownFrame, KvEntry, Progress, RefusalCode, Row, RowChange, Welcome, query};
 
 use super::*;
 
@@ -177,4 +177,28 @@ fn a_refused_view_is_asked_for_again() {
     assert!(matches!(events[..], [Event::View(_, Err(_))]));
     rig.receive(down_frame::Kind::Progress(progress(1, 0)));
     assert_eq!(rig.sent(), asked);
+}
+
+#[test]
+fn a_transfer_from_before_a_restore_does_not_bring_its_epoch_back() {
+    let mut rig = Rig::new();
+    let (first, second) = (rig.loaded_view(), rig.loaded_view());
+    let restored = Position { epoch: 8, index: 20 };
+    rig.receive(update(first, true, &["b"], Some(restored)));
+    rig.receive(update(second, false, &["c"], Some(at(6))));
+    assert_eq!(rig.session.newest(), restored);
+}
+
+#[test]
+fn an_order_that_was_sent_twice_and_then_refused_may_have_taken_effect() {
+    for (fails_over, expected) in [(false, RefusalCode::Conflict), (true, RefusalCode::Unavailable)] {
+        let mut rig = Rig::new();
+        let id = rig.session.call(call::Kind::Operator(Default::default()));
+        rig.sent();
+        if fails_over {
+            rig.reconnect();
+        }
+        let events = rig.receive(reply(id, reply::Kind::Refusal(Refusal::new(RefusalCode::Conflict, "no"))));
+        assert!(matches!(&events[..], [Event::Replied(_, reply::Kind::Refusal(no))] if no.code() == expected));
+    }
 }
