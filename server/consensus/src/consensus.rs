@@ -75,10 +75,10 @@ impl Consensus {
         self.server.status.subscribe()
     }
 
-    /// How long ago a leader last had a quorum, as far as this server knows. `None` if it has heard of none since it
-    /// started.
+    /// How long ago this server's machine last had all that a leader with a quorum had committed. `None` if it has not
+    /// since it started.
     pub fn leader_contact(&self) -> Option<Duration> {
-        self.server.contact.age()
+        self.server.staleness()
     }
 
     /// Resolves once the machine holds something worth reading: what this server knew to be committed before it

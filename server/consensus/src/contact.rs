@@ -34,7 +34,7 @@ impl Contact {
     }
 
     pub(crate) fn age(&self) -> Option<Duration> {
-        if let Some(age) = self.metrics.get().and_then(|metrics| own_quorum_age(&metrics.borrow_watched())) {
+        if let Some(age) = self.own_quorum_age() {
             self.record(age);
         }
         self.latest.lock().map(|at| at.elapsed())
@@ -43,14 +43,16 @@ impl Contact {
     pub(crate) fn is_recent(&self) -> bool {
         self.age().is_some_and(|age| age < LEADER_SILENCE)
     }
-}
 
-fn own_quorum_age(metrics: &Metrics) -> Option<Duration> {
-    if !metrics.state.is_leader() {
-        return None;
+    /// On a leader, how long ago a quorum last answered it.
+    pub(crate) fn own_quorum_age(&self) -> Option<Duration> {
+        let metrics = self.metrics.get()?.borrow_watched();
+        if !metrics.state.is_leader() {
+            return None;
+        }
+        if metrics.membership_config.voter_ids().eq([metrics.id]) {
+            return Some(Duration::ZERO);
+        }
+        metrics.last_quorum_acked.map(|at| at.elapsed())
     }
-    if metrics.membership_config.voter_ids().eq([metrics.id]) {
-        return Some(Duration::ZERO);
-    }
-    metrics.last_quorum_acked.map(|at| at.elapsed())
 }

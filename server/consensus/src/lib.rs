@@ -10,6 +10,7 @@ mod config;
 mod consensus;
 mod contact;
 mod error;
+mod freshness;
 mod history;
 mod limits;
 mod machine;

@@ -1,6 +1,9 @@
 //! The parts of a running server, and their start and end.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use openraft::{errors::Fatal, rt::WatchReceiver};
 use parking_lot::Mutex;
@@ -12,6 +15,7 @@ use crate::{
     cluster::{self, Autopilot, Gossip},
     compaction,
     contact::Contact,
+    freshness::{Claim, Freshness},
     limits::raft_config,
     net::{Network, Peers, Target},
     pulse,
@@ -31,6 +35,7 @@ pub(crate) struct Shared {
     pub peers: Arc<Peers>,
     pub gossip: Arc<Gossip>,
     pub contact: Arc<Contact>,
+    freshness: Mutex<Freshness>,
     pub queues: Queues,
     /// Present on a leader.
     pub autopilot: Mutex<Option<Autopilot>>,
@@ -79,6 +84,7 @@ impl Shared {
             peers,
             gossip,
             contact,
+            freshness: Mutex::default(),
             queues,
             autopilot: Mutex::default(),
             status: watch::Sender::new(status),
@@ -106,6 +112,22 @@ impl Shared {
 
     pub(crate) fn current_status(&self) -> Status {
         Status::new(&self.metrics(), &self.gossip.roster().borrow(), self.contact.is_recent())
+    }
+
+    /// Notes that a leader, which had a quorum `age` ago, has committed up to `index`.
+    pub(crate) fn heard_from_leader(&self, age: Duration, index: Option<u64>) {
+        self.contact.record(age);
+        if let Some(at) = Instant::now().checked_sub(age) {
+            self.freshness.lock().record(Claim { index, at }, self.published.borrow().index);
+        }
+    }
+
+    /// How long ago the machine last had all that was committed.
+    pub(crate) fn staleness(&self) -> Option<Duration> {
+        let led_at = self.contact.own_quorum_age().and_then(|age| Instant::now().checked_sub(age));
+        let mut freshness = self.freshness.lock();
+        led_at.inspect(|at| freshness.led_at(*at));
+        freshness.current_at(self.published.borrow().index).map(|at| at.elapsed())
     }
 
     /// The leader as Raft knows it, which may be dead or without a quorum.

@@ -75,11 +75,13 @@ impl Consensus for Service {
     }
 
     async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
-        let contact = self.0.contact.clone();
+        let server = self.0.clone();
         let decode = move |request: pb::AppendRequest| {
-            request.quorum_age_micros.inspect(|age| contact.record(Duration::from_micros(*age)));
+            let quorum_age = request.quorum_age_micros.map(Duration::from_micros);
             let request = AppendEntriesRequest::<Types>::from_wire(request);
-            request.inspect_err(|error| tracing::error!("cannot follow the leader: {error}")).ok()
+            let request = request.inspect_err(|error| tracing::error!("cannot follow the leader: {error}")).ok()?;
+            quorum_age.inspect(|age| server.heard_from_leader(*age, request.leader_commit.map(|id| id.index)));
+            Some(request)
         };
         let requests = self.raft_call(request)?.scan((), move |(), request| ready(request.ok().and_then(&decode)));
         let replies = self.0.raft.stream_append(requests).map(|reply| Ok(reply.map_err(stopped)?.to_wire()));
