@@ -107,7 +107,7 @@ impl Feed {
         };
         if touched.everything {
             for (query, topic) in topics.iter_mut() {
-                if let Some(delta) = topic.reload(store, query) {
+                if let Some(delta) = topic.review(store, query) {
                     spread(topic, delta);
                 }
             }
@@ -207,12 +207,12 @@ impl Feed {
     /// Call it after anything is done for the link, and when [`Self::poll_woken`] names it, until it gives nothing.
     pub fn poll_transmit(&mut self, link_id: LinkId, leader_contact: Duration) -> Option<DownBatch> {
         let Self { datacenter, servers, store, topics, .. } = self;
-        let world = link::World { datacenter, servers, topics, position: store.position(), leader_contact };
-        let (frames, fetched) = self.links.get_mut(&link_id)?.poll(&world);
+        let mut world = link::World { datacenter, servers, topics, store, leader_contact };
+        let (frames, fetched) = self.links.get_mut(&link_id)?.poll(&mut world)?;
         for id in fetched {
             self.unsubscribe(link_id, id);
         }
-        (!frames.is_empty()).then_some(DownBatch { frames })
+        Some(DownBatch { frames })
     }
 
     /// A link that has something new to send.
@@ -227,9 +227,9 @@ impl Feed {
         if let Err(refusal) = check(query, link.subscription_count()) {
             return link.reply(id, reply::Kind::Refusal(refusal));
         }
-        let topic = self.topics.entry(query.clone()).or_insert_with(|| Topic::load(&self.store, query));
+        let topic = self.topics.entry(query.clone()).or_insert_with(|| Topic::new(&self.store, query));
         topic.subscribers.insert((link_id, id));
-        link.add(id, subscription);
+        link.add(id, subscription, topic);
     }
 
     fn unsubscribe(&mut self, link_id: LinkId, id: u64) {

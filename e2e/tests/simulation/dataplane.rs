@@ -18,6 +18,8 @@ pub(crate) struct Dataplane {
     fetches: BTreeMap<u64, (Query, Instant)>,
     /// Each barrier, with when its last reader joined it and the last view that it covers.
     barriers: BTreeMap<u64, (Instant, u64)>,
+    /// When the last barrier that has passed was asked for.
+    passed: Option<Instant>,
     writes: Vec<u64>,
     joining: Option<u64>,
     disk: Disk,
@@ -49,8 +51,9 @@ impl Dataplane {
             (session.subscribe(query.clone(), Some((answer.clone(), at))), (query, Some(answer)))
         };
         let views = disk.views.iter().cloned().map(restore).collect();
-        let (fetches, barriers, writes) = Default::default();
-        let mut dataplane = Self { node, session, views, own_view: 0, fetches, barriers, writes, joining: None, disk };
+        let (fetches, barriers, passed, writes) = Default::default();
+        let mut dataplane =
+            Self { node, session, views, own_view: 0, fetches, barriers, passed, writes, joining: None, disk };
         dataplane.own_view = dataplane.subscribe(Query::new(query::Kind::NodeContents(dataplane.node.name.clone())));
         dataplane
     }
@@ -114,6 +117,9 @@ impl Dataplane {
                         shown.as_ref().is_none_or(|shown| shown.index() <= answer.index()),
                         "{query:?}'s index fell"
                     );
+                    if let (None, Some(asked_at)) = (&shown, self.passed) {
+                        history.assert_current_at(asked_at, query, &answer, "a barrier passed it while it loaded");
+                    }
                     *shown = Some(answer);
                     tally.updates += 1;
                 }
@@ -132,9 +138,11 @@ impl Dataplane {
     fn check_reply(&mut self, id: u64, reply: &reply::Kind, history: &History, tally: &mut Tally) {
         if let (Some((asked_at, last_view)), reply::Kind::BarrierPassed(_)) = (self.barriers.remove(&id), reply) {
             for (query, shown) in self.views.range(..=last_view).map(|(_, view)| view) {
-                let shown = shown.as_ref().unwrap_or_else(|| panic!("a barrier overtook the snapshot of {query:?}"));
-                history.assert_current_at(asked_at, query, shown, "a barrier has passed");
+                shown
+                    .iter()
+                    .for_each(|shown| history.assert_current_at(asked_at, query, shown, "a barrier has passed"));
             }
+            self.passed = Some(asked_at);
             tally.barriers += 1;
         }
         self.fetches.remove(&id);

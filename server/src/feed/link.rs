@@ -4,7 +4,7 @@
 //! waits until the debts that were open before it are settled.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     time::Duration,
 };
 
@@ -13,10 +13,11 @@ use legation_proto::{
     limits::{CALLS_PER_LINK, CHUNK_BYTES, RESULT_BYTES},
     reply,
 };
+use legation_store::Store;
 use prost::Message;
 
 use super::{
-    subscription::{Debt, Delta, Subscription},
+    subscription::{Debt, Debts, Delta, Subscription},
     topic::Topic,
 };
 
@@ -38,8 +39,8 @@ pub(super) enum Admission {
 pub(super) struct World<'a> {
     pub(super) datacenter: &'a str,
     pub(super) servers: &'a ServerList,
-    pub(super) topics: &'a BTreeMap<Query, Topic>,
-    pub(super) position: Position,
+    pub(super) topics: &'a mut BTreeMap<Query, Topic>,
+    pub(super) store: &'a Store,
     pub(super) leader_contact: Duration,
 }
 
@@ -47,7 +48,7 @@ impl World<'_> {
     fn progress(&self, heartbeat: u64) -> Progress {
         Progress {
             heartbeat,
-            position: Some(self.position),
+            position: Some(self.store.position()),
             leader_contact_millis: self.leader_contact.as_millis() as u64,
         }
     }
@@ -70,24 +71,6 @@ pub(super) struct Link {
     heartbeat: Option<u64>,
     progress: Option<(Debt, Progress)>,
     servers_changed: bool,
-}
-
-#[derive(Debug, Default)]
-struct Debts {
-    last: Debt,
-    open: BTreeSet<Debt>,
-}
-
-impl Debts {
-    fn take(&mut self) -> Debt {
-        self.last += 1;
-        self.open.insert(self.last);
-        self.last
-    }
-
-    fn settled_through(&self, debt: Debt) -> bool {
-        self.open.first().is_none_or(|&oldest| oldest > debt)
-    }
 }
 
 #[derive(Default)]
@@ -134,44 +117,44 @@ impl Link {
         self.barriers.push_back((self.debts.last, id));
     }
 
-    pub(super) fn add(&mut self, id: u64, mut subscription: Subscription) {
-        subscription.owe_snapshot(self.debts.take());
+    pub(super) fn add(&mut self, id: u64, subscription: Subscription, topic: &Topic) {
         self.subscriptions.insert(id, subscription);
-        self.turns.push_back(id);
+        self.mark(id, &Delta::Everything, topic);
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Query> {
         let subscription = self.subscriptions.remove(&id)?;
-        for debt in subscription.debts() {
-            self.debts.open.remove(&debt);
+        if subscription.is_owed() {
             self.turns.retain(|&turn| turn != id);
         }
-        Some(subscription.into_query())
+        Some(subscription.end(&mut self.debts))
     }
 
     pub(super) fn into_queries(self) -> impl Iterator<Item = (u64, Query)> {
-        self.subscriptions.into_iter().map(|(id, subscription)| (id, subscription.into_query()))
+        let Self { subscriptions, mut debts, .. } = self;
+        subscriptions.into_iter().map(move |(id, subscription)| (id, subscription.end(&mut debts)))
     }
 
     /// Notes that a subscription's topic has changed.
     pub(super) fn mark(&mut self, id: u64, delta: &Delta, topic: &Topic) {
         let Some(subscription) = self.subscriptions.get_mut(&id) else { return };
-        if subscription.debts().next().is_none() {
+        if !subscription.is_owed() {
             self.turns.push_back(id);
         }
-        subscription.owe(delta, topic, || self.debts.take());
+        subscription.owe(delta, topic, &mut self.debts);
     }
 
-    /// The next frames, and the fetches that they complete.
-    pub(super) fn poll(&mut self, world: &World) -> (Vec<DownFrame>, Vec<u64>) {
-        let (mut batch, mut fetched) = (Batch::default(), Vec::new());
-        if matches!(self.admission, Admission::Welcoming | Admission::Admitted) {
-            self.push_news(&mut batch, world);
-            self.push_replies(&mut batch);
-            self.push_chunks(&mut batch, world, &mut fetched);
-            self.push_markers(&mut batch, world);
+    /// The next frames, and the fetches that they complete. There are no frames yet while a large topic is loading.
+    pub(super) fn poll(&mut self, world: &mut World) -> Option<(Vec<DownFrame>, Vec<u64>)> {
+        if !matches!(self.admission, Admission::Welcoming | Admission::Admitted) {
+            return None;
         }
-        (batch.frames, fetched)
+        let (mut batch, mut fetched) = (Batch::default(), Vec::new());
+        self.push_news(&mut batch, world);
+        self.push_replies(&mut batch);
+        self.push_chunks(&mut batch, world, &mut fetched);
+        self.push_markers(&mut batch, world);
+        (!batch.frames.is_empty() || !self.turns.is_empty()).then_some((batch.frames, fetched))
     }
 
     fn push_news(&mut self, batch: &mut Batch, world: &World) {
@@ -206,21 +189,20 @@ impl Link {
     }
 
     /// Adds at least one chunk if any is owed, so that a flood of replies cannot starve the views.
-    fn push_chunks(&mut self, batch: &mut Batch, world: &World, fetched: &mut Vec<u64>) {
+    fn push_chunks(&mut self, batch: &mut Batch, world: &mut World, fetched: &mut Vec<u64>) {
         while let Some(id) = self.turns.pop_front() {
             let Some(subscription) = self.subscriptions.get_mut(&id) else { continue };
-            let Some((update, settled)) = subscription.next_chunk(id, &world.topics[subscription.query()]) else {
-                continue;
-            };
-            batch.push(down_frame::Kind::Update(update));
-            if let Some(debt) = settled {
-                self.debts.open.remove(&debt);
+            let Some(topic) = world.topics.get_mut(subscription.query()) else { continue };
+            if subscription.needs_every_row(topic) && !topic.load_more(world.store, subscription.query()) {
+                return self.turns.push_back(id);
             }
-            if subscription.once && settled.is_some() {
+            let Some(update) = subscription.next_chunk(id, topic, &mut self.debts) else { continue };
+            if subscription.once && update.position.is_some() {
                 fetched.push(id);
-            } else if subscription.debts().next().is_some() {
+            } else if subscription.is_owed() {
                 self.turns.push_back(id);
             }
+            batch.push(down_frame::Kind::Update(update));
             if batch.is_full() {
                 break;
             }

@@ -76,6 +76,14 @@ impl Rig {
     }
 }
 
+fn id_of(frame: down_frame::Kind) -> u64 {
+    match frame {
+        down_frame::Kind::Update(update) => update.id,
+        down_frame::Kind::Reply(reply) => reply.id,
+        other => panic!("unexpected {other:?}"),
+    }
+}
+
 fn tree(prefix: &str) -> Query {
     Query::new(query::Kind::KvTree(prefix.into()))
 }
@@ -145,20 +153,53 @@ fn churn_behind_a_stalled_subscriber_turns_into_a_snapshot() {
 }
 
 #[test]
-fn snapshots_take_turns_and_a_barrier_waits_for_them() {
+fn snapshots_take_turns_and_a_barrier_waits_for_those_that_replace_an_answer() {
     let (mut rig, link) = Rig::new();
     for key in ["a/1", "a/2", "a/3", "b/1", "b/2"] {
         rig.kv(KvVerb::Set, key, CHUNK_BYTES * 2 / 3);
     }
     rig.subscribe(link, 1, "a/", None);
-    rig.subscribe(link, 2, "b/", None);
+    rig.subscribe(link, 2, "b/", Some(Position { epoch: EPOCH, index: 1 }));
     rig.send_and_confirm(link, up_frame::Kind::Barrier(3));
-    let id = |frame| match frame {
-        down_frame::Kind::Update(update) => update.id,
-        down_frame::Kind::Reply(reply) => reply.id,
-        other => panic!("unexpected {other:?}"),
-    };
-    assert_eq!(rig.drain(link).into_iter().map(id).collect::<Vec<_>>(), [1, 2, 1, 2, 1, 3]);
+    assert_eq!(rig.drain(link).into_iter().map(id_of).collect::<Vec<_>>(), [1, 2, 1, 2, 3, 1]);
+}
+
+#[test]
+fn a_first_answer_that_a_barrier_has_passed_is_whole_only_with_what_changed_on_its_way() {
+    let (mut rig, link) = Rig::new();
+    ["a", "b", "c"].into_iter().for_each(|key| rig.kv(KvVerb::Set, key, CHUNK_BYTES));
+    rig.subscribe(link, 1, "", None);
+    rig.feed.poll_transmit(link, Duration::ZERO);
+    rig.kv(KvVerb::Delete, "a", 0);
+    rig.send_and_confirm(link, up_frame::Kind::Barrier(2));
+    let frames = rig.drain(link);
+    assert_eq!(frames.iter().cloned().map(id_of).collect::<Vec<_>>(), [1, 2, 1, 1]);
+    let position = |frame| if let down_frame::Kind::Update(update) = frame { update.position } else { None };
+    assert_eq!(frames.into_iter().filter_map(position).collect::<Vec<_>>(), [rig.store.position()]);
+}
+
+#[test]
+fn a_large_answer_is_read_in_steps_and_misses_no_change_between_them() {
+    let (mut rig, link) = Rig::new();
+    ["a", "c", "e"].into_iter().for_each(|key| rig.kv(KvVerb::Set, key, topic::LOAD_STEP_BYTES));
+    rig.subscribe(link, 1, "", None);
+    assert_eq!(rig.feed.poll_transmit(link, Duration::ZERO), Some(DownBatch::default()));
+    ["a", "e"].into_iter().for_each(|key| rig.kv(KvVerb::Delete, key, 0));
+    ["0", "d"].into_iter().for_each(|key| rig.kv(KvVerb::Set, key, 1));
+    let sent = rig.updates(link).into_iter().flat_map(|update| update.rows).map(|change| change.key);
+    assert!(sent.eq(rig.store.rows(&tree("")).map(|(key, _)| key)));
+}
+
+#[test]
+fn a_deletion_reaches_a_view_whose_rows_were_never_read() {
+    let (mut rig, link) = Rig::new();
+    rig.kv(KvVerb::Set, "a", 1);
+    rig.subscribe(link, 1, "", Some(rig.store.position()));
+    rig.drain(link);
+    assert!(rig.feed.topics[&tree("")].rows.is_empty());
+    rig.kv(KvVerb::Delete, "a", 0);
+    let [update] = &rig.updates(link)[..] else { panic!("not one update") };
+    assert_eq!((update.reset, update.rows.len(), update.rows[0].row.len()), (false, 1, 0));
 }
 
 #[test]

@@ -1,33 +1,54 @@
 //! One query's answer, encoded once for all its subscribers.
+//!
+//! Its rows are read only when someone needs them all, and then a few at a time, since every link waits meanwhile.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use imbl::OrdMap;
-use legation_proto::{Position, Query, Row};
+use legation_proto::{Position, Query, Row, limits::CHUNK_BYTES};
 use legation_store::{Store, Touch};
 use prost::Message;
 
 use super::{LinkId, subscription::Delta};
+
+/// About a millisecond's work.
+pub(super) const LOAD_STEP_BYTES: usize = 4 * CHUNK_BYTES;
 
 /// Encoded rows by key. A clone is a frozen copy that shares them.
 pub(super) type Rows = OrdMap<Bytes, Bytes>;
 
 #[derive(Debug)]
 pub(super) struct Topic {
+    /// Those that have been read or have changed, each as it is now.
     pub(super) rows: Rows,
+    /// The key after which rows may be missing.
+    unread_after: Option<Bytes>,
     pub(super) position: Position,
     /// Each link, with the id that it gave its subscription.
     pub(super) subscribers: BTreeSet<(LinkId, u64)>,
 }
 
 impl Topic {
-    pub(super) fn load(store: &Store, query: &Query) -> Self {
-        Self {
-            rows: store.rows(query).map(|(key, row)| (key, encode(&row))).collect(),
-            position: Position { epoch: store.position().epoch, index: store.index_of(query) },
-            subscribers: BTreeSet::new(),
+    pub(super) fn new(store: &Store, query: &Query) -> Self {
+        let position = position_of(store, query);
+        Self { rows: Rows::new(), unread_after: Some(Bytes::new()), position, subscribers: BTreeSet::new() }
+    }
+
+    /// Reads some of the rows that are missing, and says whether it has them all now.
+    pub(super) fn load_more(&mut self, store: &Store, query: &Query) -> bool {
+        let Some(after) = self.unread_after.take() else { return true };
+        let mut bytes = 0;
+        for (key, row) in store.rows_after(query, &after) {
+            let row = encode(&row);
+            bytes += key.len() + row.len();
+            self.rows.insert(key.clone(), row);
+            if bytes >= LOAD_STEP_BYTES {
+                self.unread_after = Some(key);
+                return false;
+            }
         }
+        true
     }
 
     /// Reads one row again, and says what changed, if anything did.
@@ -35,28 +56,28 @@ impl Topic {
         let row = store.row(query, &touch.key).as_ref().map(encode);
         let rose = touch.index > self.position.index;
         self.position.index = self.position.index.max(touch.index);
-        if self.rows.get(&touch.key) == row.as_ref() {
-            return rose.then(Delta::new);
+        if self.unread_after.is_none() && self.rows.get(&touch.key) == row.as_ref() {
+            return rose.then_some(Delta::Index);
         }
         match row {
             Some(row) => self.rows.insert(touch.key.clone(), row),
             None => self.rows.remove(&touch.key),
         };
-        Some(vec![touch.key.clone()])
+        Some(Delta::Row(touch.key.clone()))
     }
 
-    /// Reads every row again, and says what changed, if anything did.
-    pub(super) fn reload(&mut self, store: &Store, query: &Query) -> Option<Delta> {
-        let Self { rows, position, .. } = Self::load(store, query);
-        let gone = self.rows.keys().filter(|key| !rows.contains_key(*key));
-        let set = rows.iter().filter(|(key, row)| self.rows.get(*key) != Some(row)).map(|(key, _)| key);
-        let delta: Delta = gone.chain(set).cloned().collect();
-        if delta.is_empty() && position == self.position {
-            return None;
-        }
-        (self.rows, self.position) = (rows, position);
-        Some(delta)
+    /// Starts afresh, unless the answer's position shows that it has not changed.
+    pub(super) fn review(&mut self, store: &Store, query: &Query) -> Option<Delta> {
+        let position = position_of(store, query);
+        (position != self.position).then(|| {
+            (self.rows, self.unread_after, self.position) = (Rows::new(), Some(Bytes::new()), position);
+            Delta::Everything
+        })
     }
+}
+
+fn position_of(store: &Store, query: &Query) -> Position {
+    Position { epoch: store.position().epoch, index: store.index_of(query) }
 }
 
 fn encode(row: &Row) -> Bytes {

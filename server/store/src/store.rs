@@ -165,6 +165,11 @@ impl Store {
         self.tables.rows(query)
     }
 
+    /// The same, from the first row whose key is above this one.
+    pub fn rows_after<'a>(&'a self, query: &Query, key: &[u8]) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
+        self.tables.rows_after(query, key.into())
+    }
+
     /// The row with this key, if it is in the query's answer.
     pub fn row(&self, query: &Query, key: &[u8]) -> Option<Row> {
         self.tables.row(query, key.into())

@@ -5,7 +5,7 @@ pub(crate) mod lists;
 mod marks;
 mod summaries;
 
-use std::sync::Arc;
+use std::{ops::Bound, sync::Arc};
 
 use imbl::{OrdMap, OrdSet};
 use legation_proto::{Query, query::Kind};
@@ -46,7 +46,12 @@ impl Tables {
     }
 
     fn keys_in(&self, list: Key) -> impl Iterator<Item = &Key> {
-        self.lists.range((list.clone(), Key::default())..).take_while(move |(of, _)| *of == list).map(|(_, key)| key)
+        self.keys_after(list, Key::default())
+    }
+
+    fn keys_after(&self, list: Key, after: Key) -> impl Iterator<Item = &Key> {
+        let rest = self.lists.range((Bound::Excluded((list.clone(), after)), Bound::Unbounded));
+        rest.take_while(move |(of, _)| *of == list).map(|(_, key)| key)
     }
 
     /// Stores or removes a record, and returns the old one. Each answer that listed either of them is reported to

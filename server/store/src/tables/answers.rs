@@ -1,25 +1,39 @@
 //! The rows of an answer. A row's key is the key of the record that it shows.
 
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
 use bytes::Bytes;
 use legation_proto::{Check, Instance, KvEntry, Membership, Node, Query, Row, Service, Tenancy, query::Kind};
 
 use super::{Tables, lists};
 use crate::{
     Member,
-    key::{Key, Space, under},
+    key::{Key, Space},
 };
 
 impl Tables {
     pub(crate) fn rows<'a>(&'a self, query: &Query) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
+        self.rows_after(query, Key::default())
+    }
+
+    pub(crate) fn rows_after<'a>(
+        &'a self,
+        query: &Query,
+        after: Key,
+    ) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
+        let only = |key: Option<&'a Key>| Box::new(key.filter(|&key| *key > after).into_iter());
         let keys: Box<dyn Iterator<Item = &Key> + Send> = match &query.kind {
             Some(Kind::KvKey(key)) => {
-                Box::new(self.records.get_key_value(&Key::kv(&query.tenancy, key)).map(|(key, _)| key).into_iter())
+                only(self.records.get_key_value(&Key::kv(&query.tenancy, key)).map(|(key, _)| key))
             }
             Some(Kind::KvTree(prefix) | Kind::KvKeys(prefix)) => {
-                Box::new(under(&self.records, Key::kv(&query.tenancy, prefix)).map(|(key, _)| key))
+                let prefix = Key::kv(&query.tenancy, prefix);
+                let start = if after < prefix { Included(prefix.clone()) } else { Excluded(after) };
+                let keys = self.records.range((start, Unbounded)).map(|(key, _)| key);
+                Box::new(keys.take_while(move |key| key.starts_with(&prefix)))
             }
-            Some(Kind::NodeSuffix(_)) => Box::new(self.key_if_inhabited(Key::query(query)).into_iter()),
-            _ => Box::new(self.keys_in(Key::query(query))),
+            Some(Kind::NodeSuffix(_)) => only(self.key_if_inhabited(Key::query(query))),
+            _ => Box::new(self.keys_after(Key::query(query), after)),
         };
         let query = query.clone();
         keys.filter_map(move |key| Some((key.to_bytes(), self.render(&query, key)?)))

@@ -22,6 +22,9 @@ fn views(store: &Store) -> Views {
     let view = |query: Query| {
         let rows: Vec<_> = store.rows(&query).collect();
         assert!(rows.is_sorted_by(|one, next| one.0 < next.0), "{query:?} is out of order");
+        if let Some((first, _)) = rows.first() {
+            assert!(store.rows_after(&query, first).eq(rows[1..].iter().cloned()), "{query:?} does not resume");
+        }
         let view = View { index: store.index_of(&query), rows: rows.into_iter().collect() };
         (query, view)
     };
