@@ -4,15 +4,18 @@ mod archive;
 pub(crate) mod schedule;
 
 use std::{
+    fs::File,
     io::{self, Write},
+    path::Path,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream::BoxStream};
 use legation_link::Peer;
 use legation_proto::{
-    All, ArchiveChunk, Refusal, RefusalCode, RestoreChunk, RestoreCommit, SaveRequest,
+    All, ArchiveChunk, Command, Outcome, Refusal, RefusalCode, RestoreChunk, RestoreCommit, SaveRequest,
     backup_server::{Backup, BackupServer},
     command::Kind,
     limits::{CHUNK_BYTES, VALUE_BYTES},
@@ -21,6 +24,7 @@ use legation_store::RESTORE_BYTES;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     task::spawn_blocking,
+    time::sleep,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -30,6 +34,8 @@ use crate::server::{Server, command, new_epoch};
 
 /// Each holds a thread, and a copy of the store that later writes cannot free.
 const CONCURRENT_SAVES: usize = 4;
+const RESTORE_PATIENCE: Duration = Duration::from_secs(300);
+const RESTORE_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) fn service(server: Arc<Server>) -> BackupServer<impl Backup> {
     BackupServer::new(Service {
@@ -73,7 +79,8 @@ impl Backup for Service {
         let _permit = claim(&self.restores, "this server is already restoring a backup")?;
         let chunks = request.into_inner().map_ok(|chunk| chunk.data).map_err(io::Error::other);
         let reader = SyncIoBridge::new(StreamReader::new(chunks));
-        let state = spawn_blocking(|| archive::read(reader, RESTORE_BYTES)).await.unwrap_or_else(|e| Err(e.into()));
+        let state = spawn_blocking(|| archive::read(reader, RESTORE_BYTES).map(|(state, _)| state)).await;
+        let state = state.unwrap_or_else(|error| Err(error.into()));
         let state = state.map_err(|error| Refusal::invalid(format!("the archive cannot be restored: {error}")))?;
         replace_store(&self.server, state.into()).await?;
         tracing::warn!(node, "restored a backup");
@@ -81,17 +88,40 @@ impl Backup for Service {
     }
 }
 
+/// The state in an archive on disk, which must be of this datacenter.
+pub(crate) async fn read_file(path: &Path, datacenter: &str) -> io::Result<Bytes> {
+    let file = io::BufReader::new(File::open(path)?);
+    let (state, store) = spawn_blocking(|| archive::read(file, RESTORE_BYTES)).await??;
+    match store.ca().map(|(roots, _)| &roots.datacenter) {
+        Some(theirs) if theirs == datacenter => Ok(state.into()),
+        Some(theirs) => Err(io::Error::other(format!("it is of the datacenter {theirs:?}, not {datacenter:?}"))),
+        None => Err(io::Error::other("it is of a cluster that never started")),
+    }
+}
+
 /// Sends the state through the log in pieces, which have no effect until the last command.
-async fn replace_store(server: &Server, state: Bytes) -> Result<(), Refusal> {
+pub(crate) async fn replace_store(server: &Server, state: Bytes) -> Result<(), Refusal> {
     let restore = new_epoch();
     let chunks = (0..state.len()).step_by(VALUE_BYTES).map(|offset| {
         let data = state.slice(offset..state.len().min(offset + VALUE_BYTES));
         Kind::RestoreChunk(RestoreChunk { restore, offset: offset as u64, data })
     });
     for kind in chunks.chain([Kind::RestoreCommit(RestoreCommit { restore, length: state.len() as u64 })]) {
-        server.commit(command(kind)).await?.accepted()?;
+        commit_patiently(server, command(kind)).await?.accepted()?;
     }
     Ok(())
+}
+
+/// A large restore takes longer to apply than a request may wait, and each of its steps is safe to repeat.
+async fn commit_patiently(server: &Server, command: Command) -> Result<Outcome, Refusal> {
+    let deadline = Instant::now() + RESTORE_PATIENCE;
+    loop {
+        let outcome = server.commit(command.clone()).await;
+        if outcome.is_ok() || Instant::now() > deadline || server.consensus.status().borrow().leader.is_none() {
+            return outcome;
+        }
+        sleep(RESTORE_PAUSE).await;
+    }
 }
 
 fn claim(places: &Arc<Semaphore>, busy: &str) -> Result<OwnedSemaphorePermit, Refusal> {

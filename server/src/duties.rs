@@ -3,17 +3,21 @@
 mod expiry;
 pub mod liveness;
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{
+    error::Error,
+    time::{Duration, Instant, SystemTime},
+};
 
 use expiry::Expiry;
 use legation_consensus::Status;
 use legation_proto::{MemberList, Prune, SessionList, command::Kind};
 use legation_store::Store;
 use liveness::{LONGEST_HOLD, Liveness};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::{
-    ca,
+    backup, ca,
+    run::Config,
     server::{Server, unix_millis},
 };
 
@@ -26,13 +30,21 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(15 * 60);
 const ITEMS_PER_COMMAND: usize = 1000;
 
 /// Carries out the duties whenever this server leads.
-pub(crate) async fn run_forever(server: &Server, datacenter: &str, reap_after: Duration) {
+pub(crate) async fn run_forever(server: &Server, config: &Config) {
     let mut status = server.consensus.status();
     loop {
         let Ok(term) = status.wait_for(|status| status.is_leader).await.map(|status| status.term) else { return };
         // What earlier leaders committed must be applied before any of it is judged.
         let Ok(store) = server.current_store().await else { continue };
-        let mut tenure = Tenure::new(&store, datacenter, reap_after);
+        if !store.is_initialized() {
+            let supported = supported_version(&status.borrow());
+            if let Err(error) = found(server, config, supported).await {
+                tracing::error!(%error, "cannot found the cluster");
+                sleep(REVIEW_INTERVAL).await;
+            }
+            continue;
+        }
+        let mut tenure = Tenure::new(&store, config.reap_after);
         loop {
             let (seen, now) = (status.borrow_and_update().clone(), Instant::now());
             if !seen.is_leader || seen.term != term || now > tenure.reviewed_at + BLIND_AFTER {
@@ -50,9 +62,25 @@ pub(crate) async fn run_forever(server: &Server, datacenter: &str, reap_after: D
     }
 }
 
+async fn found(server: &Server, config: &Config, supported_version: u32) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let datacenter = &config.consensus.datacenter;
+    let Some(path) = &config.bootstrap_from else {
+        server.commit_as_leader(Kind::Initialize(ca::found(datacenter, SystemTime::now())?)).await?;
+        return Ok(());
+    };
+    // The backup may need more than the version that a cluster starts at.
+    server.commit_as_leader(Kind::RaiseVersion(supported_version)).await?;
+    backup::replace_store(server, backup::read_file(path, datacenter).await?).await?;
+    tracing::info!(backup = %path.display(), "founded the cluster from a backup");
+    Ok(())
+}
+
+fn supported_version(status: &Status) -> u32 {
+    status.servers.iter().map(|server| server.version).min().unwrap_or_default()
+}
+
 /// What a leader keeps in memory for as long as it leads without a break.
-struct Tenure<'a> {
-    datacenter: &'a str,
+struct Tenure {
     liveness: Liveness,
     expiry: Expiry,
     holding: bool,
@@ -61,34 +89,21 @@ struct Tenure<'a> {
     prune: (Instant, u64),
 }
 
-impl<'a> Tenure<'a> {
-    fn new(store: &Store, datacenter: &'a str, reap_after: Duration) -> Self {
+impl Tenure {
+    fn new(store: &Store, reap_after: Duration) -> Self {
         let now = Instant::now();
         let prune = (now + PRUNE_INTERVAL, store.position().index);
-        Self {
-            datacenter,
-            liveness: Liveness::new(reap_after),
-            expiry: Expiry::default(),
-            holding: false,
-            reviewed_at: now,
-            prune,
-        }
+        Self { liveness: Liveness::new(reap_after), expiry: Expiry::default(), holding: false, reviewed_at: now, prune }
     }
 
     fn review(&mut self, store: &Store, status: &Status, now: Instant) -> Vec<Kind> {
         self.reviewed_at = now;
-        if !store.is_initialized() {
-            let founding = ca::found(self.datacenter, SystemTime::now());
-            return Vec::from_iter(
-                founding.inspect_err(|error| tracing::error!(%error, "cannot make the CA")).map(Kind::Initialize),
-            );
-        }
         let mut commands = self.judge_nodes(store, now);
         let expired = first_few(self.expiry.review(store.session_timers(), now));
         commands.extend(expired.map(|sessions| Kind::ExpireSessions(SessionList { sessions })));
 
-        let supported = status.servers.iter().map(|server| server.version).min();
-        commands.extend(supported.filter(|&version| version > store.cluster_version()).map(Kind::RaiseVersion));
+        let supported = supported_version(status);
+        commands.extend((supported > store.cluster_version()).then_some(Kind::RaiseVersion(supported)));
 
         if now >= self.prune.0 {
             let (_, through_index) = std::mem::replace(&mut self.prune, (now + PRUNE_INTERVAL, store.position().index));

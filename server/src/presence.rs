@@ -1,6 +1,10 @@
 //! Gets each heartbeat to the leader, outside the log.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use legation_link::Peer;
 use legation_proto::{
@@ -53,15 +57,22 @@ pub(crate) async fn report_forever(server: &Server) {
     let status = server.consensus.status();
     loop {
         sleep(REPORT_INTERVAL).await;
-        if status.borrow().is_leader {
-            continue;
-        }
-        let ids: Vec<_> = server.heard.take().iter().map(|id| id.to_string()).collect();
-        let Some(mut leader) = server.consensus.leader_channel().map(PresenceClient::new) else { continue };
-        for ids in ids.chunks(IDS_PER_REPORT) {
-            if !matches!(timeout(REPORT_DEADLINE, leader.report(HeardNodes { ids: ids.to_vec() })).await, Ok(Ok(_))) {
-                tracing::debug!("the leader did not take a report of heartbeats");
-            }
+        let is_leader = status.borrow().is_leader;
+        let delivered = is_leader || report(server).await.is_some();
+        let mut unheard_since = server.unheard_since.lock();
+        *unheard_since = (!delivered).then(|| unheard_since.unwrap_or_else(Instant::now));
+    }
+}
+
+/// Even an empty report is sent, since it shows whether the leader can be called.
+async fn report(server: &Server) -> Option<()> {
+    let mut ids: Vec<_> = server.heard.take().iter().map(|id| id.to_string()).collect();
+    let mut leader = PresenceClient::new(server.consensus.leader_channel()?);
+    loop {
+        let report = HeardNodes { ids: ids.split_off(ids.len().saturating_sub(IDS_PER_REPORT)) };
+        timeout(REPORT_DEADLINE, leader.report(report)).await.ok()?.ok()?;
+        if ids.is_empty() {
+            return Some(());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use legation_consensus::Machine;
-use legation_proto::Command;
+use legation_proto::{Command, command::Kind};
 use legation_store::{Store, Touched};
 use parking_lot::Mutex;
 use prost::Message;
@@ -63,8 +63,10 @@ impl Machine for Replica {
     fn apply(&mut self, log_index: u64, command: Bytes) -> io::Result<Bytes> {
         // Decoding from a slice copies, or a small value would keep alive the whole batch that it arrived in.
         let command = Command::decode(&command[..])?;
-        let outcome = self.store.apply(log_index, command, &mut self.touched).map_err(io::Error::other)?;
-        Ok(outcome.encode_to_vec().into())
+        let rewrites_everything = matches!(command.kind, Some(Kind::RestoreCommit(_) | Kind::Recovered(_)));
+        let apply = || self.store.apply(log_index, command, &mut self.touched);
+        let outcome = if rewrites_everything { tokio::task::block_in_place(apply) } else { apply() };
+        Ok(outcome.map_err(io::Error::other)?.encode_to_vec().into())
     }
 
     fn publish(&mut self, log_index: u64) {

@@ -33,6 +33,8 @@ pub(crate) struct Config {
     pub(crate) leaf_ttl: Duration,
     pub(crate) reap_after: Duration,
     pub(crate) backups: Option<Schedule>,
+    /// The backup that a new cluster starts from.
+    pub(crate) bootstrap_from: Option<PathBuf>,
 }
 
 /// Why a server did not start, or stopped by itself.
@@ -46,6 +48,8 @@ pub(crate) enum RunError {
     Admin(SocketAddr, io::Error),
     #[error("cannot use {} as --backup-dir: {}", .0.display(), .1)]
     BackupDir(PathBuf, io::Error),
+    #[error("cannot use {} as --bootstrap-from: {}", .0.display(), .1)]
+    Backup(PathBuf, io::Error),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -60,6 +64,9 @@ pub(crate) async fn run(mut config: Config) -> Result<(), RunError> {
     let _data_dir = config.consensus.data_dir.as_deref().map(DataDir::open).transpose()?;
     if let Some(backups) = &config.backups {
         backups.prepare().map_err(|error| RunError::BackupDir(backups.folder.clone(), error))?;
+    }
+    if let Some(path) = &config.bootstrap_from {
+        backup::read_file(path, &config.consensus.datacenter).await.map_err(|e| RunError::Backup(path.clone(), e))?;
     }
     let listener = Listener::bind(config.listen, &config.key, &config.consensus.name)?;
     if config.consensus.address.port() == 0 {
@@ -85,7 +92,7 @@ pub(crate) async fn run(mut config: Config) -> Result<(), RunError> {
             load(&server, &loaded),
             follow_status(&server, &member),
             presence::report_forever(&server),
-            duties::run_forever(&server, &config.consensus.datacenter, config.reap_after),
+            duties::run_forever(&server, &config),
             OptionFuture::from(config.backups.as_ref().map(|backups| backups.run_forever(&server))),
         )
     };
@@ -123,6 +130,7 @@ async fn start(config: &Config) -> Result<Arc<Server>, StorageError> {
         hub: Hub::new(config.consensus.datacenter.clone(), published.clone()),
         published,
         heard: presence::Heard::default(),
+        unheard_since: Default::default(),
         leaf_ttl: config.leaf_ttl,
         stopping: CancellationToken::new(),
     }))

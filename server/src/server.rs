@@ -2,13 +2,14 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use bytes::Bytes;
 use legation_consensus::Consensus;
 use legation_proto::{Command, Outcome, Refusal, command::Kind};
 use legation_store::{Store, version_needed};
+use parking_lot::Mutex;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +21,8 @@ pub(crate) struct Server {
     pub(crate) hub: Hub,
     /// The nodes that have been heard from, here or, on a leader, anywhere.
     pub(crate) heard: Heard,
+    /// Since when this server's calls have not reached the leader.
+    pub(crate) unheard_since: Mutex<Option<Instant>>,
     pub(crate) leaf_ttl: Duration,
     /// Cancelled first when the server stops, so that dataplanes have moved before Raft goes.
     pub(crate) stopping: CancellationToken,
@@ -48,9 +51,12 @@ impl Server {
     }
 
     /// How stale the store may be. A server that has not met a leader since it started goes by its last command.
+    ///
+    /// One that hears the leader but cannot call it counts as out of touch, so that its nodes move before they fail.
     pub(crate) fn leader_contact(&self) -> Duration {
         let since_last_command = || Duration::from_millis(unix_millis().saturating_sub(self.store().unix_millis()));
-        self.consensus.leader_contact().unwrap_or_else(since_last_command)
+        let unheard_for = self.unheard_since.lock().map_or(Duration::ZERO, |since| since.elapsed());
+        self.consensus.leader_contact().unwrap_or_else(since_last_command).max(unheard_for)
     }
 
     /// A command that some server does not know would stop that server, so it must never reach the log.

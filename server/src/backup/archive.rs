@@ -49,8 +49,8 @@ pub(crate) fn write(store: &Store, term: u64, out: impl Write) -> io::Result<()>
     out.into_inner()?.finish()?.flush()
 }
 
-/// Checks a whole archive, and gives its `state.bin`, which may be of up to `limit` bytes.
-pub(crate) fn read(archive: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+/// Checks a whole archive, and gives its `state.bin`, which may be of up to `limit` bytes, and the store in that.
+pub(crate) fn read(archive: impl Read, limit: u64) -> io::Result<(Vec<u8>, Store)> {
     let mut archive = tar::Archive::new(GzDecoder::new(archive).take(limit + 4 * SMALL_BYTES));
     let (mut meta, mut state, mut sums) = (None, None, None);
     for entry in archive.entries()? {
@@ -80,8 +80,8 @@ pub(crate) fn read(archive: impl Read, limit: u64) -> io::Result<Vec<u8>> {
             return Err(io::Error::other(format!("its {name} does not match its checksum")));
         }
     }
-    Store::read_snapshot(&mut &state[..])?;
-    Ok(state)
+    let store = Store::read_snapshot(&mut &state[..])?;
+    Ok((state, store))
 }
 
 fn sha256(bytes: &[u8]) -> String {
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn an_archive_gives_back_its_state() {
         let (archive, state) = archive_and_state();
-        assert_eq!(read(&archive[..], LIMIT).unwrap(), state);
+        assert_eq!(read(&archive[..], LIMIT).unwrap().0, state);
     }
 
     #[test]
@@ -133,7 +133,7 @@ mod tests {
             let mut flipped = archive.clone();
             flipped[at] ^= 0x10;
             // Gzip's header has bytes that nothing checks, and that mean nothing to us.
-            assert!(read(&flipped[..], LIMIT).map_or(true, |read| read == state), "flipped at {at}");
+            assert!(read(&flipped[..], LIMIT).map_or(true, |(read, _)| read == state), "flipped at {at}");
         }
     }
 

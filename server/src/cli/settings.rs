@@ -50,6 +50,9 @@ pub(super) struct Flags {
     /// How many new servers must meet to found the cluster. Without it, this server only joins one
     #[arg(long, value_name = "N")]
     bootstrap_expect: Option<String>,
+    /// A backup to found the cluster from, so that no dataplane sees it empty. Give it to every founder
+    #[arg(long, value_name = "FILE")]
+    bootstrap_from: Option<String>,
     /// Another server, or a DNS name for several; may be repeated, and is retried for ever
     #[arg(long, value_name = "HOST[:PORT]")]
     join: Vec<String>,
@@ -103,6 +106,7 @@ impl Flags {
         let reap_after = settings.one("reap-after", &self.reap_after, "reconnect_timeout");
         let reap_after = reap_after.parse_with(duration_in(Duration::from_secs(10)..=YEAR)).unwrap_or(HOUR);
         let (backups, compaction) = (self.backups(settings), self.compaction(settings));
+        let bootstrap_from = settings.one("bootstrap-from", &self.bootstrap_from, "bootstrap_from").path();
         self.require_acls_off(settings, dev);
 
         let data_dir = settings.one("data-dir", &self.data_dir, "data_dir");
@@ -132,7 +136,7 @@ impl Flags {
             version: legation_store::VERSION,
             compaction,
         };
-        Some(Config { consensus, listen, admin, key: key?, admission, leaf_ttl, reap_after, backups })
+        Some(Config { consensus, listen, admin, key: key?, admission, leaf_ttl, reap_after, backups, bootstrap_from })
     }
 
     fn addresses(&self, settings: &mut Settings, dev: bool) -> Option<Addresses> {

@@ -10,6 +10,7 @@ use crate::{
     Store, Touched,
     draft::Draft,
     replies::IDLE_MILLIS,
+    snapshot::MAX_INDEX,
     stored::{self, frame},
     tables::Tables,
 };
@@ -17,7 +18,7 @@ use crate::{
 /// The size of the largest backup that can be restored, in bytes. Every server holds it in memory until the commit.
 pub const RESTORE_BYTES: u64 = 1 << 30;
 
-/// How far a recovery raises the index, to get above however many entries were lost.
+/// How far the index is raised above a history whose end is lost, to pass however many entries that had.
 const RECOVERY_GAP: u64 = 1 << 24;
 
 /// The part of a backup that has arrived.
@@ -111,9 +112,14 @@ impl Store {
         })?;
         self.admit(&backup)?;
 
-        let index = self.index.max(backup.index + 1);
+        // Clients may have seen more of another history than its backup has.
+        let gap = if backup.epoch == self.epoch { 1 } else { RECOVERY_GAP };
+        let index = self.index.max(backup.index + gap);
         let mut draft = Draft::new(backup.tables.restamped(index), index, self.unix_millis);
-        draft.keep_liveness_of(&self.tables)?;
+        // A cluster that is founded from a backup knows no better, and its first leader grants everyone a full grace.
+        if self.is_initialized() {
+            draft.keep_liveness_of(&self.tables)?;
+        }
         draft.keep_events_of(&self.tables);
         self.start_epoch(commit.restore, index, draft.commit(&mut Touched::default()), touched);
         Ok(())
@@ -121,6 +127,9 @@ impl Store {
 
     fn admit(&self, backup: &Self) -> Result<(), Refusal> {
         self.require_version("the backup", backup.cluster_version)?;
+        if backup.index > MAX_INDEX / 2 {
+            return Err(Refusal::invalid("the backup's index is impossibly high"));
+        }
         let (theirs, _) =
             backup.ca().ok_or_else(|| Refusal::invalid("the backup is of a cluster that never started"))?;
         match self.ca() {

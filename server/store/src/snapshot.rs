@@ -16,7 +16,7 @@ use crate::{
 const MAGIC: [u8; 8] = *b"LEGSTORE";
 const FORMAT: u32 = 1;
 /// Far above any real index, and far enough below the end of `u64` that no sum overflows.
-const MAX_INDEX: u64 = 1 << 62;
+pub(crate) const MAX_INDEX: u64 = 1 << 62;
 const MAX_VARINT_BYTES: usize = 10;
 
 impl Store {

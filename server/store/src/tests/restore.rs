@@ -27,6 +27,16 @@ fn a_restore_stamps_every_answer_above_both_histories() {
 }
 
 #[test]
+fn a_cluster_founded_from_a_backup_keeps_its_members_and_starts_far_above_it() {
+    let mut lost = Replica::new();
+    let saved = lost.write([Op::join(node_with_id("edge", 1))]).index;
+    let mut founded = Replica::default();
+    let index = founded.restore(42, &lost.snapshot()).accepted().unwrap().index;
+    assert_eq!(index, saved + (1 << 24));
+    assert!(founded.store.is_initialized() && founded.store.member("edge").unwrap().alive);
+}
+
+#[test]
 fn every_step_of_a_restore_may_come_twice() {
     let mut replica = Replica::new();
     let commands = restoring(42, &Replica::new().snapshot());
@@ -75,7 +85,10 @@ fn an_abandoned_restore_is_pruned() {
 fn a_foreign_newer_or_damaged_backup_changes_nothing() {
     let mut newer = Replica::new();
     newer.store.cluster_version += 1;
+    let mut endless = Replica::new();
+    endless.store.index = crate::snapshot::MAX_INDEX;
     for (backup, expected, cause) in [
+        (endless.snapshot(), RefusalCode::Invalid, "impossibly high"),
         (Replica::in_datacenter("dc2").snapshot(), RefusalCode::Invalid, r#"of the datacenter "dc2""#),
         (newer.snapshot(), RefusalCode::Unsupported, "cluster version is 2"),
         (Replica::default().snapshot(), RefusalCode::Invalid, "never started"),
