@@ -17,7 +17,12 @@ const ROUTER: &str = "10.0.0.254";
 const FIREWALL: &str = "
     table ip faults {
         set cuts { type ipv4_addr . ipv4_addr; }
-        chain between_hosts { type filter hook forward priority filter; ip saddr . ip daddr @cuts drop; }
+        set closed { type ipv4_addr . ipv4_addr . inet_service; }
+        chain between_hosts {
+            type filter hook forward priority filter;
+            ip saddr . ip daddr @cuts drop;
+            meta l4proto { tcp, udp } ip saddr . ip daddr . th dport @closed drop;
+        }
     }";
 
 /// The inside of [`sandboxed`]: a router, with no way out, to which hosts can be added.
@@ -84,6 +89,12 @@ impl Sandbox {
     pub fn cut(&self, from: &[&Node], to: &[&Node]) {
         let pairs = from.iter().flat_map(|from| to.iter().map(|to| format!("{} . {}", from.ip(), to.ip())));
         run(&format!("nft add element ip faults cuts {{ {} }}", pairs.collect::<Vec<_>>().join(", ")), []);
+    }
+
+    /// Drops for good what `from` sends to one port of `to`, so that it can answer `to` but not call it.
+    #[track_caller]
+    pub fn close_port(&self, from: &Node, to: &Node, port: u16) {
+        run(&format!("nft add element ip faults closed {{ {} . {} . {port} }}", from.ip(), to.ip()), []);
     }
 
     /// Cuts both ways.

@@ -98,6 +98,24 @@ fn a_lock_holder_that_is_cut_off_is_told_so_and_loses_the_lock() {
 }
 
 #[test]
+#[ignore = "needs root and nftables: e2e/run --all"]
+fn a_node_leaves_a_follower_that_hears_the_leader_but_cannot_call_it() {
+    sandboxed(|sandbox| {
+        let cluster = sandbox.cluster(3);
+        let dataplane = sandbox.host(cluster.dataplane()).start();
+        let (http, follower) = (dataplane.http(), cluster.server_of(&dataplane));
+        let others = cluster.servers_but(follower);
+        let id = dataplane.raft_servers().into_iter().find(|server| server["Node"] == others[0].name()).unwrap();
+        http.send("POST", &format!("/v1/operator/raft/transfer-leader?id={}", id["ID"].as_str().unwrap()), "").ok();
+        let health = http.get("/v1/health/node/node1").json();
+
+        others.iter().for_each(|other| sandbox.close_port(follower, other, port::LINK));
+        eventually("the node has moved", || cluster.server_of(&dataplane).name() != follower.name());
+        assert_eq!(http.get("/v1/health/node/node1").json(), health);
+    });
+}
+
+#[test]
 fn with_no_quorum_writes_and_default_reads_fail_in_time_and_a_restarted_server_answers_stale_reads() {
     let cluster = Cluster::start(3);
     let dataplane = cluster.dataplane().start();

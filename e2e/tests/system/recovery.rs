@@ -71,3 +71,23 @@ fn a_damaged_log_is_cut_only_on_request_and_dataplanes_forget_what_was_cut() {
         http.try_json("/v1/catalog/service/web").is_some_and(|instances| instances[0]["Node"] == "node1")
     });
 }
+
+#[test]
+fn a_cluster_that_lost_everything_is_founded_from_a_backup_and_never_seen_empty() {
+    let cluster = Cluster::start(1);
+    let (server, dataplane) = (&cluster.servers[0], cluster.dataplane().start());
+    let http = dataplane.http();
+    http.put("/v1/kv/motd", "saved").ok();
+    cluster.site.write("backup.snap", http.get("/v1/snapshot").ok().body);
+    (0..20).for_each(|n| drop(http.put("/v1/kv/motd", n).ok()));
+    let seen = http.get("/v1/kv/motd?stale").index();
+
+    server.wipe();
+    let founder = || server.launch().flag("--bootstrap-from", "backup.snap");
+    founder().flag("--datacenter", "dc2").run().failed_with(&["backup.snap", r#"of the datacenter "dc1""#]);
+    let _server = founder().start();
+    let read = || http.get("/v1/kv/motd?raw&stale").ok();
+    let news = eventually_some("the restored value", || Some(read()).filter(|reply| reply.index() != seen));
+    assert!(news.index() > seen);
+    assert_eq!(news.text(), "saved");
+}

@@ -1,7 +1,7 @@
 //! Which nodes have gone silent, as a leader judges it. Only the transitions enter the log.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
@@ -22,7 +22,7 @@ pub const LONGEST_HOLD: Duration = Duration::from_secs(300);
 pub struct Liveness {
     reap_after: Duration,
     /// By node id.
-    nodes: BTreeMap<String, Sighting>,
+    nodes: HashMap<String, Sighting>,
     holding_since: Option<Instant>,
 }
 
@@ -31,6 +31,8 @@ struct Sighting {
     at: Instant,
     /// A member that has joined again has been heard from.
     modify_index: u64,
+    /// Set during a review, which ends by forgetting the rest.
+    is_member: bool,
 }
 
 /// What the leader should do.
@@ -47,7 +49,7 @@ pub struct Verdict {
 impl Liveness {
     /// A record of no one, which removes nodes once they have been failed for `reap_after`.
     pub fn new(reap_after: Duration) -> Self {
-        Self { reap_after, nodes: BTreeMap::new(), holding_since: None }
+        Self { reap_after, nodes: HashMap::new(), holding_since: None }
     }
 
     /// Notes that some server has heard from the node with this id.
@@ -58,14 +60,18 @@ impl Liveness {
     }
 
     /// Judges the store's members, at a time given by both the monotonic and the wall clock.
-    pub fn review(&mut self, members: impl Iterator<Item = Member>, now: Instant, unix_millis: u64) -> Verdict {
-        let (mut verdict, mut earlier) = (Verdict::default(), std::mem::take(&mut self.nodes));
-        let (mut alive, mut quiet) = (0, 0);
+    pub fn review<'a>(&mut self, members: impl Iterator<Item = &'a Member>, now: Instant, unix_millis: u64) -> Verdict {
+        let (mut verdict, mut alive, mut quiet) = (Verdict::default(), 0, 0);
         for member in members {
-            let fresh = Sighting { at: now, modify_index: member.modify_index };
-            let sighting = earlier.remove(&member.id).filter(|seen| seen.modify_index == member.modify_index);
-            let silence = now
-                .saturating_duration_since(self.nodes.entry(member.id.clone()).or_insert(sighting.unwrap_or(fresh)).at);
+            let fresh = Sighting { at: now, modify_index: member.modify_index, is_member: true };
+            let heard_at = match self.nodes.get_mut(&member.id) {
+                Some(seen) if seen.modify_index == member.modify_index => {
+                    seen.is_member = true;
+                    seen.at
+                }
+                _ => self.nodes.entry(member.id.clone()).insert_entry(fresh).get().at,
+            };
+            let silence = now.saturating_duration_since(heard_at);
             alive += usize::from(member.alive);
             quiet += usize::from(member.alive && silence >= QUIET_AFTER);
             if silence < GRACE {
@@ -77,6 +83,7 @@ impl Liveness {
                 verdict.reap.push(member.to_ref());
             }
         }
+        self.nodes.retain(|_, seen| std::mem::take(&mut seen.is_member));
         self.weigh_mass_silence(quiet >= MASS_SILENCE && quiet > alive / 2, now, &mut verdict);
         verdict
     }
@@ -129,7 +136,7 @@ mod tests {
                 assert!(second < 1000, "it never came");
                 self.second += 1;
                 self.members[..talking].iter().for_each(|member| self.liveness.heard(&member.id, now));
-                let verdict = self.liveness.review(self.members.iter().cloned(), now, second * 1000);
+                let verdict = self.liveness.review(self.members.iter(), now, second * 1000);
                 if wanted(&verdict) {
                     return (second, verdict);
                 }

@@ -217,8 +217,8 @@ impl Store {
     }
 
     /// Every member, alive or failed, by name.
-    pub fn members(&self) -> impl Iterator<Item = Member> {
-        self.tables.under::<Member>(Key::space(Space::Member)).map(|member| Member::clone(member))
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.tables.under::<Member>(Key::space(Space::Member)).map(|member| &**member)
     }
 
     /// The member of the default tenancy with this name, in any letter case.

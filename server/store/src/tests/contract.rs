@@ -129,7 +129,7 @@ fn assert_catalog_is_whole(replica: &Replica) {
         );
     }
     for member in replica.store.members() {
-        let holders = replica.read::<Node>(Kind::NodeWithId(member.id));
+        let holders = replica.read::<Node>(Kind::NodeWithId(member.id.clone()));
         assert_eq!(Vec::from_iter(holders.iter().map(|node| fold(&node.name))), [member.node.as_str()]);
         let liveness = checks.iter().find(|check| check.id == LIVENESS_CHECK && fold(&check.node) == member.node);
         assert_eq!(liveness.map(|check| check.status() == Health::Passing), Some(member.alive));

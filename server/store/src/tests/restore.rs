@@ -119,7 +119,7 @@ fn a_restore_neither_revives_nor_fails_a_member() {
     replica.write([Op::leave(node_with_id("left", 2)), join("replaced", 6), join("revived", 4), join("new", 7)]);
 
     replica.restore(42, &backup).accepted().unwrap();
-    let alive = replica.store.members().filter(|member| member.alive).map(|member| member.id);
+    let alive = replica.store.members().filter(|member| member.alive).map(|member| member.id.clone());
     assert_eq!(Vec::from_iter(alive), [7, 6, 4, 5].map(uuid));
     let critical = replica.read::<Check>(Kind::ChecksWithStatus(Health::Critical.into()));
     assert_eq!(Vec::from_iter(critical.into_iter().map(|check| check.node)), ["died", "left"]);
