@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use crate::{
     condition::{Condition, Path, Start, Step, Test},
     error::{Mistake, Result, quoted},
-    limits::{MAX_PATTERNS, MAX_UNRELATED_LOOPS},
+    limits::{ASSUMED_ITEMS, MAX_COST, MAX_PATTERNS, PATTERN_COST},
     literal::Literal,
     pattern::pattern,
     shape::Shape,
@@ -19,7 +19,7 @@ const SUGGESTION_THRESHOLD: f64 = 0.7;
 
 /// The condition, and the names of the fields that it looks at.
 pub(crate) fn bind(expression: Expression, row: &Shape) -> Result<(Condition, BTreeSet<String>)> {
-    let mut binder = Binder { row, loops: Vec::new(), fields: BTreeSet::new(), patterns: 0 };
+    let mut binder = Binder { row, loops: Vec::new(), fields: BTreeSet::new(), patterns: 0, cost: 0 };
     Ok((binder.condition(expression)?, binder.fields))
 }
 
@@ -29,6 +29,7 @@ struct Binder<'a> {
     loops: Vec<Loop<'a>>,
     fields: BTreeSet<String>,
     patterns: usize,
+    cost: u64,
 }
 
 struct Loop<'a> {
@@ -47,7 +48,9 @@ impl<'a> Binder<'a> {
             Expression::Not(inner) => Condition::Not(self.condition(*inner)?.into()),
             Expression::Match { selector, operator, is_negated } => {
                 let (path, shape) = self.path(&selector)?;
-                Condition::Match { path, test: self.test(operator, &selector, shape)?, is_negated }
+                let test = self.test(operator, &selector, shape)?;
+                self.charge(&selector, &path, &test, shape)?;
+                Condition::Match { path, test, is_negated }
             }
             Expression::Loop { quantifier, selector, names, body } => {
                 self.quantified(quantifier, &selector, names, *body)?
@@ -73,15 +76,28 @@ impl<'a> Binder<'a> {
             Shape::Any => (shape, shape),
             _ => return Err(misuse(over, shape, "`any` and `all` take a list or a map")),
         };
-        let is_unrelated = !matches!(path.start, Start::Item(0) | Start::ItemOrKey(0));
-        self.loops.push(Loop { names, key, item, is_unrelated });
-        if self.loops.iter().filter(|outer| outer.is_unrelated).count() > MAX_UNRELATED_LOOPS {
-            let cause = format!("loops over unrelated lists may nest only {MAX_UNRELATED_LOOPS} deep");
-            return Err(Mistake::new(over.0, cause));
-        }
+        self.loops.push(Loop { names, key, item, is_unrelated: is_unrelated(&path) });
         let body = self.condition(body)?.into();
         self.loops.pop();
         Ok(Condition::Loop { quantifier, path, body })
+    }
+
+    /// Counts a comparison as often as the loops around it, and any list that it searches, would repeat it.
+    fn charge(&mut self, At(at, _): &Selector, path: &Path, test: &Test, shape: &Shape) -> Result<()> {
+        let searches = path.steps.iter().any(|step| matches!(step, Step::AnyItem))
+            || matches!((test, shape), (Test::Contains(_), Shape::List(_) | Shape::Any));
+        let loops = self.loops.iter().filter(|outer| outer.is_unrelated).count();
+        let repeats = ASSUMED_ITEMS.saturating_pow(loops as u32 + u32::from(searches && is_unrelated(path)));
+        let each = if matches!(test, Test::Matches(_)) { PATTERN_COST } else { 1 };
+        self.cost = self.cost.saturating_add(repeats.saturating_mul(each));
+        if self.cost <= MAX_COST {
+            return Ok(());
+        }
+        let cause = format!(
+            "this would cost over {MAX_COST} comparisons for each row, with {ASSUMED_ITEMS} items in each list: \
+             nest fewer loops, or compare less inside them"
+        );
+        Err(Mistake::new(*at, cause))
     }
 
     fn path(&mut self, At(at, names): &Selector) -> Result<(Path, &'a Shape)> {
@@ -161,6 +177,11 @@ impl<'a> Loop<'a> {
             _ => None,
         }
     }
+}
+
+/// Whether a path leads outside the item of the innermost loop.
+fn is_unrelated(path: &Path) -> bool {
+    !matches!(path.start, Start::Item(0) | Start::ItemOrKey(0))
 }
 
 fn misuse(At(at, names): &Selector, shape: &Shape, why: &str) -> Mistake {

@@ -6,8 +6,12 @@ pub const MAX_BYTES: usize = 32 * 1024;
 pub const MAX_DEPTH: usize = 64;
 /// The names in one selector.
 pub(crate) const MAX_SEGMENTS: usize = 32;
-/// Nested loops over unrelated lists multiply their work. A loop over part of the enclosing item does not count.
-pub(crate) const MAX_UNRELATED_LOOPS: usize = 2;
+/// The comparisons that one row may take, where every list has [`ASSUMED_ITEMS`].
+pub(crate) const MAX_COST: u64 = 50_000;
+/// A loop or a search through a list multiplies the work by this, unless the list is part of the enclosing loop's item.
+pub(crate) const ASSUMED_ITEMS: u64 = 64;
+/// How many comparisons a regular expression counts as.
+pub(crate) const PATTERN_COST: u64 = 8;
 /// The regular expressions in one filter.
 pub(crate) const MAX_PATTERNS: usize = 64;
 /// The size of one, compiled.

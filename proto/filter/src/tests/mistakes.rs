@@ -58,6 +58,9 @@ fn what_would_cost_too_much_is_refused() {
     let nested = |depth| format!("{}Port == 1{}", "(".repeat(depth), ")".repeat(depth));
     let chain = |term, count| vec![term; count].join(" or ");
     assert_eq!([&nested(MAX_DEPTH), &chain("Port == 1", 2000), r"Name matches `^\w{1,253}$`"].map(cause), ["", "", ""]);
+    let in_two_loops = |body: &str| format!("any Tags as a {{ any Tags as b {{ {body} }} }}");
+    assert_eq!([cause(&in_two_loops(&chain("b == x", 12))), cause(&chain("x in Tags", 700))], ["", ""]);
+    assert_eq!(cause(&format!("any Checks as c {{ any c.Codes as n {{ {} }} }}", chain("n == 1", 700))), "");
     for (text, expected) in [
         (nested(MAX_DEPTH + 1), "nested over 64 deep"),
         ("not ".repeat(MAX_BYTES / 4), "nested over 64 deep"),
@@ -66,7 +69,11 @@ fn what_would_cost_too_much_is_refused() {
         (chain("Name matches a", MAX_PATTERNS + 1), "over 64 regular expressions"),
         ("Name matches `(?:a{999}){999}`".into(), "size limit"),
         (format!("Name matches `{}`", "()".repeat(99)), "over 16 groups"),
-        ("any Tags as a { any Tags as b { any Tags as c { c == x } } }".into(), "may nest only 2 deep"),
+        ("any Tags as a { any Tags as b { any Tags as c { c == x } } }".into(), "over 50000 comparisons"),
+        (in_two_loops(&chain("b == x", 13)), "over 50000 comparisons"),
+        (in_two_loops(&chain("b matches x", 2)), "over 50000 comparisons"),
+        (in_two_loops("x in Tags"), "over 50000 comparisons"),
+        (in_two_loops("Checks.Status == x"), "over 50000 comparisons"),
     ] {
         assert!(cause(&text).contains(expected), "{expected}: {}", cause(&text));
     }
