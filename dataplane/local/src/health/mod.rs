@@ -96,7 +96,7 @@ impl Monitor {
         &self.state
     }
 
-    /// Takes an edit of the registry. A check that is registered again keeps its health, and its clocks start over.
+    /// Takes an edit of the registry. A check that is registered again keeps its health, unless it is of another kind.
     pub(crate) fn handle_edit(&mut self, edit: Edit, now: Instant) {
         self.state.registry = edit.registry;
         if !edit.owners.is_empty() {
@@ -112,13 +112,15 @@ impl Monitor {
                 continue;
             };
             let definition = &entry.definition;
-            let kept = old.filter(|old| old.definition.kind.name() == definition.kind.name()).map(|old| old.verdict);
-            let verdict = kept.unwrap_or_else(|| Verdict::new(definition.initial_status, String::new()));
+            let kept = old.filter(|old| old.definition.kind.name() == definition.kind.name());
             self.unfollowed.push(definition.service_id.clone());
             if let CheckKind::LocalAlias(target) = &definition.kind {
                 self.unfollowed.push(target.clone());
             }
-            self.put(Tracker::new(&entry, verdict, now));
+            self.put(match kept {
+                Some(old) => old.renewed(&entry, now),
+                None => Tracker::new(&entry, Verdict::new(definition.initial_status, String::new()), now),
+            });
         }
         for owner in edit.owners {
             if let Owner::Service(service_id) = owner {

@@ -151,6 +151,22 @@ fn registering_again_keeps_health_and_brings_the_new_tags_to_every_check() {
 }
 
 #[test]
+fn registering_the_same_check_again_puts_off_neither_its_failure_nor_its_services_removal() {
+    let service = r#"name = "w" check { tcp = ":1" interval = "1s" status = "passing"
+        failures_before_critical = 3 deregister_critical_service_after = "2m" }"#;
+    let mut bench = Bench::new("");
+    let register = |bench: &mut Bench| bench.edit(|edit| edit.register_service(read(service), false));
+    let statuses = [(); 3].map(|()| {
+        register(&mut bench);
+        bench.probe("service:w", Critical, "")
+    });
+    assert_eq!(statuses, [Passing, Passing, Critical]);
+    assert_eq!(bench.wait(100 * SECOND), [].into());
+    register(&mut bench);
+    assert_eq!(bench.wait(20 * SECOND), ["w".into()].into());
+}
+
+#[test]
 fn a_service_is_overdue_once_it_has_been_critical_without_a_break() {
     let mut bench =
         Bench::new(r#"service { name = "w" check { ttl = "1h" deregister_critical_service_after = "2m" } }"#);

@@ -60,6 +60,19 @@ impl Tracker {
         Some(tracker)
     }
 
+    /// Keeps the verdict for a check that is registered again, and starts any TTL over.
+    ///
+    /// An unchanged check keeps its run of results and its time as critical too, or a tool that registers it on a timer
+    /// would keep it from ever failing.
+    pub(super) fn renewed(self, entry: &CheckEntry, now: Instant) -> Self {
+        let fresh = Self::new(entry, self.verdict, now);
+        if self.definition != fresh.definition {
+            return fresh;
+        }
+        let critical_since = fresh.critical_since.map(|now| self.critical_since.unwrap_or(now));
+        Self { successes: self.successes, failures: self.failures, critical_since, ..fresh }
+    }
+
     /// Says whether the verdict differs from the last.
     pub(super) fn set(&mut self, verdict: Verdict, now: Instant) -> bool {
         self.critical_since = (verdict.status == Health::Critical).then(|| self.critical_since.unwrap_or(now));

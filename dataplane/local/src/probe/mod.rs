@@ -73,7 +73,7 @@ impl Prober {
             Target::TcpWithTls(address, options) => {
                 attempt("TCP+TLS connect", address, timeout, socket::tcp_with_tls(address, options, tls)).await
             }
-            Target::Udp(address) => attempt("UDP", address, timeout, socket::udp(address)).await,
+            Target::Udp(address) => udp(address, timeout).await,
             Target::Grpc { endpoint, service } => {
                 let subject = format!("{}/{service}", endpoint.address);
                 let call = http2::grpc_health(endpoint, service, tls);
@@ -102,6 +102,16 @@ async fn attempt(
         Err(_) => (Health::Critical, timed_out(timeout)),
     };
     Verdict::new(status, format!("{what} {subject}: {words}"))
+}
+
+/// Silence passes, since servers such as statsd and syslog never answer.
+async fn udp(address: &str, timeout: Duration) -> Verdict {
+    let (status, words) = match socket::udp(address, timeout).await {
+        Ok(true) => (Health::Passing, "Success".to_owned()),
+        Ok(false) => (Health::Passing, format!("{}, and no refusal", timed_out(timeout))),
+        Err(error) => (Health::Critical, error.to_string()),
+    };
+    Verdict::new(status, format!("UDP {address}: {words}"))
 }
 
 fn timed_out(timeout: Duration) -> String {

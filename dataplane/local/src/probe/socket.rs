@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UdpSocket, lookup_host};
+use tokio::time::{Instant, timeout_at};
 
-use super::Tls;
+use super::{Tls, timed_out};
 use crate::definition::TlsOptions;
 
 pub(super) async fn tcp(address: &str) -> io::Result<()> {
@@ -20,11 +22,14 @@ pub(super) async fn tcp_with_tls(address: &str, options: &TlsOptions, tls: &Tls)
     Ok(())
 }
 
-/// Sends an empty datagram, and waits for any answer. A host's next address is tried when one refuses.
-pub(super) async fn udp(address: &str) -> io::Result<()> {
+/// Sends an empty datagram, and says whether it was answered. A host's next address is tried when one refuses.
+pub(super) async fn udp(address: &str, timeout: Duration) -> io::Result<bool> {
+    let deadline = Instant::now() + timeout;
+    let unresolved = |_| io::Error::other(format!("looking up the host got {}", timed_out(timeout)));
+    let peers = timeout_at(deadline, lookup_host(address)).await.map_err(unresolved)??;
     let mut outcome = Err(io::Error::other("the host has no address"));
-    for peer in lookup_host(address).await? {
-        outcome = exchange_datagrams(peer).await;
+    for peer in peers {
+        outcome = exchange_datagrams(peer, deadline).await;
         if outcome.is_ok() {
             break;
         }
@@ -32,12 +37,12 @@ pub(super) async fn udp(address: &str) -> io::Result<()> {
     outcome
 }
 
-async fn exchange_datagrams(peer: SocketAddr) -> io::Result<()> {
+async fn exchange_datagrams(peer: SocketAddr, deadline: Instant) -> io::Result<bool> {
     let any = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
     socket.connect(peer).await?;
     socket.send(&[]).await?;
-    socket.recv(&mut [0]).await.map(drop)
+    Ok(timeout_at(deadline, socket.recv(&mut [0])).await.ok().transpose()?.is_some())
 }
 
 /// The host of a `host:port`.

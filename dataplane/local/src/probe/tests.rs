@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use legation_proto::Health::{Critical, Passing, Warning};
-use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -139,6 +140,22 @@ async fn https_needs_a_trusted_certificate_for_the_name_unless_told_not_to_verif
     assert_eq!(status(&wary, r#"tls_server_name = "web.test""#).await, Critical);
     assert_eq!(status(&trusting, r#"tls_server_name = "web.test""#).await, Passing);
     assert_eq!(status(&trusting, "").await, Critical);
+}
+
+#[tokio::test]
+async fn a_certificate_of_version_1_is_taken_when_told_not_to_verify() {
+    let certificate = CertificateDer::from_pem_slice(include_bytes!("../../fixtures/tls/version-1.pem")).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(include_bytes!("../../fixtures/tls/test-only.key")).unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let certified = CertifiedKey::new(vec![certificate], provider.key_provider.load_private_key(key).unwrap());
+    let resolver = Arc::new(SingleCertAndKey::from(certified));
+    for version in rustls::ALL_VERSIONS {
+        let builder = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[*version]);
+        let config = builder.unwrap().with_no_client_auth().with_cert_resolver(resolver.clone());
+        let address = serve("127.0.0.1", Some(Arc::new(config).into())).await;
+        let verdict = run(&Prober::new(""), &format!(r#"http = "https://{address}/200" tls_skip_verify = true"#)).await;
+        assert_eq!(verdict.status, Passing, "{verdict:?}");
+    }
 }
 
 #[tokio::test]

@@ -25,7 +25,7 @@ fn http_and_tcp_checks_follow_an_application() {
 }
 
 #[test]
-fn a_udp_check_passes_only_while_something_answers() {
+fn a_udp_check_passes_unless_its_datagram_is_refused() {
     let bench = Bench::start("");
     let address = bench.edge.at(port::APP);
     bench.register("udp", json!({"UDP": address}));
@@ -38,7 +38,9 @@ fn a_udp_check_passes_only_while_something_answers() {
         bench.expect("udp", "udp", "passing", "Success");
     });
     bench.register("udp", json!({"UDP": address, "Timeout": "100ms"}));
-    bench.expect("udp", "udp", "critical", "no answer within 100ms");
+    bench.expect("udp", "udp", "passing", "no answer within 100ms, and no refusal");
+    drop(socket);
+    bench.expect("udp", "udp", "critical", "refused");
 }
 
 #[test]
