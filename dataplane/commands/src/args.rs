@@ -16,11 +16,11 @@ use crate::Command;
 
 /// Parses this process's arguments, or exits with help or an error.
 ///
-/// In a [`Command`], a flag may have one dash or two, and a mistake exits with 1, since 2 has other meanings there.
+/// A flag may have one dash or two. In a [`Command`], a mistake exits with 1, since 2 has other meanings there.
 pub fn parse<P: Parser>() -> P {
     let words: Vec<_> = env::args_os().collect();
     if !words.get(1).and_then(|word| word.to_str()).is_some_and(Command::has_subcommand) {
-        return P::parse_from(words);
+        return P::parse_from(double_dashes(&P::command(), words));
     }
     try_parse(words).unwrap_or_else(|error| {
         let _ = error.print();
@@ -33,6 +33,18 @@ fn try_parse<P: Parser>(words: Vec<OsString>) -> Result<P, clap::Error> {
     program.build();
     let words = rewrite(&program, words);
     P::from_arg_matches(&program.try_get_matches_from(words)?)
+}
+
+/// For the program's own subcommands. What follows `--` or a hidden subcommand is for another program, and stays.
+fn double_dashes(program: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
+    if words.get(1).and_then(|word| program.find_subcommand(word)).is_some_and(|command| !command.is_hide_set()) {
+        for word in words.iter_mut().take_while(|word| word.as_os_str() != "--").skip(2) {
+            if !word.as_bytes().starts_with(b"--") && Flag::of(word).is_some_and(|flag| flag.name.len() > 1) {
+                *word = OsString::from_iter([OsStr::new("-"), word.as_os_str()]);
+            }
+        }
+    }
+    words
 }
 
 /// Gives the subcommands and flags, each flag as one word with two dashes, and then `--` and the operands.

@@ -1,11 +1,13 @@
 //! `operator`.
 
 mod autopilot;
+mod peers;
+mod usage;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Client, Error, Group, Report, Result, Run, text};
+use crate::{Client, Error, Group, Report, Result, Run};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -13,6 +15,8 @@ pub(crate) enum Command {
     Raft(Group<Raft>),
     /// Show and change how servers are promoted and removed
     Autopilot(Group<autopilot::Command>),
+    /// Count what the catalog holds
+    Usage(Group<usage::Command>),
 }
 
 impl Run for Command {
@@ -20,6 +24,7 @@ impl Run for Command {
         match self {
             Self::Raft(raft) => raft.run(client).await,
             Self::Autopilot(autopilot) => autopilot.run(client).await,
+            Self::Usage(usage) => usage.run(client).await,
         }
     }
 }
@@ -27,7 +32,7 @@ impl Run for Command {
 #[derive(clap::Subcommand)]
 pub(crate) enum Raft {
     /// List the servers in Raft's configuration
-    ListPeers,
+    ListPeers(peers::List),
     /// Remove a server that is gone for good
     RemovePeer(Peer),
     /// Have the leader hand over to another server
@@ -51,24 +56,6 @@ pub(crate) struct Peer {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Configuration {
-    servers: Vec<Server>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Server {
-    node: String,
-    #[serde(rename = "ID")]
-    id: String,
-    address: String,
-    leader: bool,
-    voter: bool,
-    protocol_version: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
 struct Transfer {
     success: bool,
 }
@@ -76,16 +63,7 @@ struct Transfer {
 impl Run for Raft {
     async fn run(self, client: &Client) -> Result<Report> {
         match self {
-            Self::ListPeers => {
-                let reply = client.get("operator/raft/configuration").send().await?;
-                let row = |Server { node, id, address, leader, voter, protocol_version }| {
-                    let state = if leader { "leader" } else { "follower" };
-                    [node, id, address, state.into(), voter.to_string(), protocol_version]
-                };
-                let rows = reply.json::<Configuration>()?.servers.into_iter().map(row);
-                let header = ["Node", "ID", "Address", "State", "Voter", "RaftProtocol"];
-                Ok(Report::new(text::table(&header, rows), reply.json()?))
-            }
+            Self::ListPeers(list) => list.run(client).await,
             Self::RemovePeer(Peer { id, address }) => {
                 client.delete("operator/raft/peer").params("id", &id).params("address", &address).send().await?;
                 let server = id.or(address).unwrap_or_default();

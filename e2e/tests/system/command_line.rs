@@ -20,7 +20,7 @@ fn dev_server(site: &Site) -> Node {
 }
 
 fn dev_dataplane(site: &Site, server: &Node) -> Launch {
-    let launch = command(site, "dataplane run --dev --dns off --xds off");
+    let launch = command(site, "dataplane run -dev -dns off -xds=off");
     let ip = launch.ip().to_string();
     launch.flag("--http", ip).flag("--server", server.ip().to_string())
 }

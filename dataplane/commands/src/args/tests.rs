@@ -54,6 +54,18 @@ fn values_and_a_childs_words_are_never_rewritten() {
 }
 
 #[test]
+fn the_programs_own_subcommands_take_one_dash_too() {
+    let subcommands = [clap::Command::new("run"), clap::Command::new("exec").hide(true)];
+    let program = clap::Command::new("dataplane").subcommands(subcommands);
+    let read = |line| double_dashes(&program, words(line));
+    assert_eq!(
+        read("run -dev -config-dir=a --node b -h -- -base"),
+        words("run --dev --config-dir=a --node b -h -- -base")
+    );
+    assert_eq!(read("exec envoy -base"), words("exec envoy -base"));
+}
+
+#[test]
 fn a_mistake_is_named() {
     assert!(refusal("kv get -recures a").contains("a similar argument exists: '--recurse'"));
     assert!(refusal("kv put -cas k v").contains("--modify-index"));

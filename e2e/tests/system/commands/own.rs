@@ -24,6 +24,21 @@ fn commands_take_two_dashes_and_print_json() {
 }
 
 #[test]
+fn an_operator_sees_how_much_is_registered_and_how_far_each_server_trails() {
+    let operator = Operator::start();
+    for id in ["web-1", "web-2"] {
+        operator.run(&format!("services register -name web -id {id}"));
+    }
+    eventually_eq("the usage", || operator.row("operator usage instances", "dc1"), ["1", "1", "2", "2"]);
+    assert_eq!(operator.row("operator usage instances -connect", "connect-proxy"), ["0"]);
+    assert!(!operator.run("operator usage instances -billable").contains("connect-proxy"));
+
+    let peer = || operator.row("operator raft list-peers -detailed", "server1");
+    eventually_eq("whether the leader has a log", || peer()[5].parse().is_ok_and(|index: u64| index > 0), true);
+    assert_eq!(peer()[6], "0");
+}
+
+#[test]
 fn a_mistake_names_its_cause_and_changes_nothing() {
     let operator = Operator::start();
     operator.cluster.site.write("keys.json", "[{\"key\": \"a\"},\n{\"key\": \"b\", \"value\": \"?\"}]");
