@@ -31,6 +31,11 @@ pub enum Error {
     /// Every port that is set aside for sidecars is taken.
     #[error("no port from {0} to {1} is free for a sidecar: give it a port of its own")]
     NoSidecarPort(u16, u16),
+    /// No port is set aside for sidecars.
+    #[error(
+        "a sidecar needs a port of its own, as ports.sidecar_min_port or sidecar_max_port turns automatic ones off"
+    )]
+    NoAutomaticPorts,
     /// The change could not be stored.
     #[error(transparent)]
     Storage(#[from] io::Error),

@@ -37,7 +37,7 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     /// The services and checks of the config files.
     pub definitions: Definitions,
-    /// The ports for sidecars that name none.
+    /// The ports for sidecars that name none. If it is empty, each must name one.
     pub sidecar_ports: RangeInclusive<u16>,
     /// What applies to every check.
     pub checks: CheckSettings,

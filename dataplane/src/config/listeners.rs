@@ -14,6 +14,7 @@ use legation_local::DEFAULT_SIDECAR_PORTS;
 use super::{Mode, foreign, template};
 
 const UNIX_SCHEME: &str = "unix://";
+const NO_PORTS: RangeInclusive<u16> = RangeInclusive::new(1, 0);
 
 /// One of the dataplane's own listeners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,9 +257,10 @@ fn port_or_off(input: &Input) -> Option<Option<u16>> {
 }
 
 fn read_sidecar_ports(ports: &mut Fields) -> Option<RangeInclusive<u16>> {
-    let mut port = |key, default: &u16| ports.with(key, |input| input.integer(1..=u16::MAX)).unwrap_or(*default);
+    let mut port = |key, default: &u16| ports.with(key, port_or_off).unwrap_or(Some(*default));
     let min = port("sidecar_min_port", DEFAULT_SIDECAR_PORTS.start());
     let max = port("sidecar_max_port", DEFAULT_SIDECAR_PORTS.end());
+    let (Some(min), Some(max)) = (min, max) else { return Some(NO_PORTS) };
     if min > max {
         return ports.object().fail(format!("sidecar_min_port ({min}) is above sidecar_max_port ({max})"));
     }

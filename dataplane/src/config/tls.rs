@@ -31,6 +31,7 @@ impl TlsFlags {
     /// Loads the certificates if HTTPS is on.
     pub(super) fn read(&self, settings: &mut Settings, is_on: bool) -> Option<Tls> {
         let files = Keys::read(settings.files());
+        let expects_one_issued = !settings.files().object().at("auto_encrypt").at("tls").is_zero();
         let certificate = settings.nested("tls-cert-file", &self.tls_cert_file, files.certificate);
         let key = settings.nested("tls-key-file", &self.tls_key_file, files.key);
         let authorities = settings.nested("tls-ca-file", &self.tls_ca_file, files.authorities);
@@ -46,7 +47,11 @@ impl TlsFlags {
             return None;
         }
 
-        let certificate = certificate.required_because("HTTPS needs a certificate, or `tls.defaults.cert_file`");
+        let certificate = certificate.required_because(if expects_one_issued {
+            "`auto_encrypt.tls` gets no certificate here, so set `tls.defaults.cert_file` or turn HTTPS off"
+        } else {
+            "HTTPS needs a certificate, or `tls.defaults.cert_file`"
+        });
         let key = key.required_because("HTTPS needs the certificate's key, or `tls.defaults.key_file`").path();
         let hint = "clients are verified against it, or `tls.defaults.ca_file`";
         let client_authorities = if verifies { Some(authorities.required_because(hint).path()?) } else { None };

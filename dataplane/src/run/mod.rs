@@ -1,6 +1,7 @@
 //! A dataplane's life: its start, its tasks and its stop.
 
 mod error;
+mod leftovers;
 mod listeners;
 mod pid_file;
 mod reload;
@@ -37,6 +38,9 @@ const BLOCKING_THREADS: usize = 32;
 pub(crate) fn run(config: Config, source: Source) -> Result<(), RunError> {
     linux::raise_open_file_limit();
     let _locked = config.data_dir.as_deref().map(DataDir::open).transpose()?;
+    for warning in config.data_dir.as_deref().into_iter().flat_map(leftovers::warnings) {
+        warn!("{warning}");
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(WORKER_THREADS)
         .max_blocking_threads(BLOCKING_THREADS)

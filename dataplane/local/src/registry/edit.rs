@@ -135,7 +135,8 @@ impl Edit {
         let is_free = |&port: &u32| services_by_port.get(port).all(|id| id == sidecar.service.id);
         let assigned = || held.filter(|port| range.contains(port)).into_iter().chain(range.clone()).find(is_free);
         let given = Some(sidecar.service.port).filter(|&port| port != 0);
-        let port = given.or_else(assigned).ok_or(Error::NoSidecarPort(first, last))?;
+        let lack = if range.is_empty() { Error::NoAutomaticPorts } else { Error::NoSidecarPort(first, last) };
+        let port = given.or_else(assigned).ok_or(lack)?;
         self.put_registration(sidecar.with_port(port), origin, true)
     }
 

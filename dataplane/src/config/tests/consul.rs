@@ -122,3 +122,21 @@ fn more_sidecars_than_ports_are_a_fault() {
     let file = format!("no_envoy = true\nports {{ sidecar_max_port = 21000 }}\n{WEB}\n{API}");
     assert_faults(&faults(&file), &["@/c.hcl:4: no port from 21000 to 21000 is free"]);
 }
+
+#[test]
+fn a_sidecar_port_of_zero_turns_automatic_ports_off() {
+    let with_port = WEB.replace("sidecar_service {}", "sidecar_service { port = 20000 }");
+    for ports in ["sidecar_min_port = 0", "sidecar_max_port = 0", "sidecar_min_port = 0, sidecar_max_port = 0"] {
+        assert!(dev("", &format!("ports {{ {ports} }}\n{with_port}")).sidecar_ports.is_empty());
+        let faults = faults(&format!("ports {{ {ports} }}\n{WEB}"));
+        assert_faults(&faults, &["@/c.hcl:2: a sidecar needs a port of its own"]);
+    }
+}
+
+#[test]
+fn https_that_counted_on_auto_encrypt_is_told_so() {
+    let blames_it = |tls: bool| {
+        faults(&format!("auto_encrypt {{ tls = {tls} }}\nports {{ https = 8501 }}"))[0].contains("`auto_encrypt.tls`")
+    };
+    assert_eq!([true, false].map(blames_it), [true, false]);
+}
