@@ -13,7 +13,7 @@ use super::{
 pub(super) struct Filter(Option<legation_filter::Filter>);
 
 impl Request {
-    /// Reads `?filter`. `specimen` shows one of `json::specimen`'s values in the way that the route shows its rows.
+    /// Reads `?filter`. `specimen` gives a row as the route shows it, with nothing left out: see `json::specimen`.
     pub(super) fn filter<J: Serialize>(&self, specimen: impl FnOnce() -> J) -> Result<Filter> {
         let text = self.params.get("filter").filter(|text| !text.trim().is_empty());
         let parsed = text.map(|text| legation_filter::Filter::parse(text, &specimen())).transpose();

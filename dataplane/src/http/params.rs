@@ -16,10 +16,9 @@ use super::error::{Error, Result};
 /// Parameters that would change an answer and are not supported, each with the value that changes nothing.
 const UNSUPPORTED: [(&str, &str); 4] =
     [("ns", names::DEFAULT), ("partition", names::DEFAULT), ("peer", ""), ("sameness-group", "")];
-/// Consul's clients send these to routes that have no use for them, so ignoring one is not worth a warning.
-const HABITUAL: [&str; 20] = [
+/// Consul's clients send these to any route, whatever its use for them, so ignoring one is not worth a warning.
+const HABITUAL: [&str; 15] = [
     "cached",
-    "connect",
     "consistent",
     "dc",
     "global",
@@ -28,14 +27,10 @@ const HABITUAL: [&str; 20] = [
     "local-only",
     "max_stale",
     "merge-central-config",
-    "near",
     "pretty",
-    "recurse",
     "relay-factor",
     "segment",
-    "separator",
     "stale",
-    "tag",
     "token",
     "wait",
 ];
@@ -68,6 +63,11 @@ impl Params {
         let unread = self.0.iter().filter(|param| !param.was_read.load(Relaxed) && !HABITUAL.contains(&&*param.name));
         let names: Vec<_> = unread.map(|param| format!("?{}", param.name)).collect();
         (!names.is_empty()).then(|| format!("ignored, as this route has no use for it: {}", names.join(", ")))
+    }
+
+    /// Spares a warning about a parameter that clients are known to send to this route for nothing.
+    pub(super) fn overlook(&self, name: &'static str) {
+        self.all(name).for_each(drop);
     }
 
     /// Whether a flag is present, whatever its value: `?recurse=false` recurses in Consul too.
@@ -176,6 +176,13 @@ mod tests {
         assert!(given.clone().has("raw") && given.has("cas"));
         assert_eq!(given.ignored().unwrap(), "ignored, as this route has no use for it: ?pasing, ?cas");
         assert_eq!(params("index=1&token=t&dc=dc1").ignored(), None);
+    }
+
+    #[test]
+    fn what_picks_rows_is_named_unless_the_route_overlooks_it() {
+        let given = params("tag=a&tag=b&near=n&connect&recurse&separator=/");
+        given.overlook("tag");
+        assert!(given.ignored().unwrap().ends_with(": ?near, ?connect, ?recurse, ?separator"));
     }
 
     #[test]

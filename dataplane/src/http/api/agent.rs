@@ -14,6 +14,8 @@ use crate::http::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Schedulers such as Nomad compare this with Consul's releases. They take metadata that holds "ent" for Enterprise.
+const API_VERSION: &str = concat!("1.21.0+legation.", env!("CARGO_PKG_VERSION"));
 /// The port of a listener that is off.
 const NO_PORT: i32 = -1;
 
@@ -87,7 +89,7 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
             node_name: &node.name,
             node_id: &node.id,
             server: false,
-            version: VERSION,
+            version: API_VERSION,
         },
         debug_config: DebugConfig {
             datacenter,

@@ -11,7 +11,6 @@ use serde::Serialize;
 use self::decode::{Deregistration, Registration};
 use crate::http::{
     error::Result,
-    filter::Filter,
     json::{self, specimen},
     read::Mode,
     reply::Reply,
@@ -36,7 +35,7 @@ pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
-    let filter = request.filter(|| json::Node::new(&specimen::NODE, ""))?;
+    let filter = request.filter(specimen::node)?;
     let (datacenter, selection) =
         (request.datacenter().await?, Selection::by_node(&request.params).ordered(&request).await);
     let render = |answer: &Answer| {
@@ -48,7 +47,7 @@ pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
 
 /// A node with its services by id, or null.
 pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
-    let filter = request.filter(|| json::Service::stored(&specimen::SERVICE))?;
+    let filter = request.filter(specimen::stored_service)?;
     let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
     let render = |answer: &Answer| {
         let services = answer.rows().map(|service: &Service| (&service.id, json::Service::stored(service)));
@@ -57,20 +56,22 @@ pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
     request.read(query, render).await
 }
 
-/// A node with a list of its services, or null.
+/// A node with a list of its services. Go's callers count on an object even for a node that is unknown.
 pub(in crate::http) async fn node_services(request: Request) -> Result<Reply> {
-    let filter = request.filter(|| json::Service::stored(&specimen::SERVICE))?;
+    let filter = request.filter(specimen::stored_service)?;
     let (datacenter, query) = (request.datacenter().await?, services_on_node(&request).await?);
     let render = |answer: &Answer| {
         let services: Vec<_> = filter.keep(answer.rows().map(json::Service::stored)).collect();
-        Reply::json(&NodeWith::new(answer, &datacenter, services))
+        Reply::json(&NodeWith::new(answer, &datacenter, services).unwrap_or_default())
     };
     request.read(query, render).await
 }
 
 /// Each service's name, with all the tags of its instances.
 pub(in crate::http) async fn services(request: Request) -> Result<Reply> {
-    let (selection, filter) = (Selection::by_node(&request.params), instance_filter(&request)?);
+    // consul-templaterb sends this, and then picks by tag itself.
+    request.params.overlook("tag");
+    let (selection, filter) = (Selection::by_node(&request.params), request.filter(specimen::catalog_instance)?);
     if selection.needs_nodes() || filter.is_given() {
         let datacenter = request.datacenter().await?;
         let admits = |instance: &&Instance| {
@@ -95,7 +96,7 @@ pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
 }
 
 async fn instances(request: &Request, mesh: bool) -> Result<Reply> {
-    let filter = instance_filter(request)?;
+    let filter = request.filter(specimen::catalog_instance)?;
     let (datacenter, selection) = (request.datacenter().await?, Selection::of(&request.params).ordered(request).await);
     let admits = |instance: &Instance| {
         selection.admits_instance(instance) && filter.admits(|| json::CatalogInstance::new(instance, &datacenter))
@@ -105,10 +106,6 @@ async fn instances(request: &Request, mesh: bool) -> Result<Reply> {
     };
     let query = InstancesQuery { service: request.name.clone(), mesh, with_checks: false };
     request.read(Query::new(Kind::Instances(query)), render).await
-}
-
-fn instance_filter(request: &Request) -> Result<Filter> {
-    request.filter(|| json::CatalogInstance::new(&specimen::INSTANCE, ""))
 }
 
 /// The query for the node that the path names, by its name or its id.
@@ -130,15 +127,15 @@ fn summarise<'a>(instances: impl Iterator<Item = &'a Instance>) -> BTreeMap<&'a 
     by_name.into_values().collect()
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct NodeWith<'a, S> {
-    node: json::Node<'a>,
-    services: S,
+    node: Option<json::Node<'a>>,
+    services: Option<S>,
 }
 
 impl<'a, S> NodeWith<'a, S> {
     fn new(answer: &'a Answer, datacenter: &'a str, services: S) -> Option<Self> {
-        Some(Self { node: json::Node::new(answer.first()?, datacenter), services })
+        Some(Self { node: Some(json::Node::new(answer.first()?, datacenter)), services: Some(services) })
     }
 }

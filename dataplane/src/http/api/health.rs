@@ -46,6 +46,8 @@ pub(in crate::http) async fn service(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
+    // Go's resolver for the mesh sends this here as it does to a prepared query.
+    request.params.overlook("connect");
     read_instances(&request, Query::mesh_health(&request.name)).await
 }
 
@@ -62,7 +64,7 @@ impl Instances {
         Ok(Self {
             selection: Selection::of(&request.params),
             only_passing: request.params.boolean("passing")?.unwrap_or_default(),
-            filter: request.filter(|| json::HealthInstance::new(&specimen::INSTANCE, ""))?,
+            filter: request.filter(specimen::health_instance)?,
             datacenter: request.datacenter().await?,
         })
     }
@@ -94,7 +96,7 @@ async fn read_checks(
     selection: &Selection,
     belongs: impl Fn(&Check) -> bool,
 ) -> Result<Reply> {
-    let filter = request.filter(|| json::Check::new(&specimen::CHECK))?;
+    let filter = request.filter(specimen::check)?;
     let admits = |check: &Check| belongs(check) && filter.admits(|| json::Check::new(check));
     let render = |answer: &Answer| {
         if !selection.needs_nodes() {

@@ -44,9 +44,12 @@ pub(in crate::http) async fn get(request: Request) -> Result<Reply> {
     let Request { name, params, .. } = &request;
     let query = |kind: fn(String) -> Kind| Query::new(kind(name.clone()));
     if params.has("keys") {
+        // Clients add this, though a list of keys always recurses.
+        params.overlook("recurse");
+        let separator = params.text("separator");
         let render = |answer: &Answer| {
             let keys = answer.rows().map(|entry: &KvEntry| entry.key.as_str());
-            let keys = cut_at_separator(keys, name, params.text("separator"));
+            let keys = cut_at_separator(keys, name, separator);
             if keys.is_empty() && !name.is_empty() { missing() } else { Reply::json(&keys) }
         };
         request.read(query(Kind::KvKeys), render).await

@@ -12,7 +12,7 @@ use crate::http::{
 };
 
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
-    let (filter, state) = (request.filter(|| json::Check::new(&specimen::CHECK))?, request.context.local.state());
+    let (filter, state) = (request.filter(specimen::check)?, request.context.local.state());
     Ok(Reply::json(&filter.keep_values(state.checks().map(|check| (&check.id, json::Check::new(check))))))
 }
 

@@ -22,7 +22,7 @@ const CONTENT_HASH: HeaderName = HeaderName::from_static("x-consul-contenthash")
 const HASH_BYTES: usize = 8;
 
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
-    let filter = request.filter(|| json::Service::local(&specimen::SERVICE, Some("")))?;
+    let filter = request.filter(specimen::local_service)?;
     let (state, datacenter) = (request.context.local.state(), request.context.known_datacenter());
     let services = state.services().map(|service| (&service.id, json::Service::local(service, datacenter.as_deref())));
     Ok(Reply::json(&filter.keep_values(services)))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use legation_proto as proto;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Indexes, Nanos, is_zero};
 
@@ -22,10 +22,12 @@ pub(in crate::http) struct Check<'a> {
     service_name: &'a str,
     service_tags: &'a [String],
     r#type: &'a str,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(serialize_with = "blank_if_zero")]
     interval: Nanos,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(serialize_with = "blank_if_zero")]
     timeout: Nanos,
+    /// No check is exposed through a proxy.
+    exposed_port: u16,
     definition: Definition<'a>,
     #[serde(flatten)]
     indexes: Indexes,
@@ -44,17 +46,18 @@ impl<'a> Check<'a> {
             service_id: &check.service_id,
             service_name: &check.service_name,
             service_tags: &check.service_tags,
-            r#type: match check.kind.as_str() {
-                "" if !definition.http.is_empty() => "http",
-                "" if !definition.tcp.is_empty() => "tcp",
-                kind => kind,
-            },
+            r#type: if check.kind.is_empty() { definition.kind() } else { check.kind.as_str() },
             interval: Nanos(check.interval_nanos),
             timeout: Nanos(check.timeout_nanos),
+            exposed_port: 0,
             definition,
             indexes: Indexes { create_index: check.create_index, modify_index: check.modify_index },
         }
     }
+}
+
+fn blank_if_zero<S: Serializer>(span: &Nanos, serializer: S) -> Result<S::Ok, S::Error> {
+    if is_zero(span) { serializer.serialize_str("") } else { span.serialize(serializer) }
 }
 
 #[derive(Default, Serialize)]
@@ -78,8 +81,24 @@ struct Definition<'a> {
     tls_server_name: &'a str,
     #[serde(rename = "TLSSkipVerify", skip_serializing_if = "is_zero")]
     tls_skip_verify: bool,
+    #[serde(skip_serializing_if = "is_zero")]
+    disable_redirects: bool,
     #[serde(rename = "TCP", skip_serializing_if = "is_zero")]
     tcp: &'a str,
+    #[serde(rename = "TCPUseTLS", skip_serializing_if = "is_zero")]
+    tcp_use_tls: bool,
+    #[serde(rename = "UDP", skip_serializing_if = "is_zero")]
+    udp: &'a str,
+    #[serde(rename = "GRPC", skip_serializing_if = "is_zero")]
+    grpc: &'a str,
+    #[serde(rename = "GRPCUseTLS", skip_serializing_if = "is_zero")]
+    grpc_use_tls: bool,
+    #[serde(rename = "H2PING", skip_serializing_if = "is_zero")]
+    h2ping: &'a str,
+    #[serde(rename = "H2PingUseTLS", skip_serializing_if = "is_zero")]
+    h2ping_use_tls: bool,
+    #[serde(rename = "OSService", skip_serializing_if = "is_zero")]
+    os_service: &'a str,
 }
 
 impl<'a> Definition<'a> {
@@ -94,7 +113,28 @@ impl<'a> Definition<'a> {
             body: &probe.body,
             tls_server_name: &probe.tls_server_name,
             tls_skip_verify: probe.tls_skip_verify,
+            disable_redirects: probe.disable_redirects,
             tcp: &probe.tcp,
+            tcp_use_tls: probe.tcp_use_tls,
+            udp: &probe.udp,
+            grpc: &probe.grpc,
+            grpc_use_tls: probe.grpc_use_tls,
+            h2ping: &probe.h2ping,
+            h2ping_use_tls: probe.h2ping_use_tls,
+            os_service: &probe.os_service,
         }
+    }
+
+    /// The type of a check that was registered without one.
+    fn kind(&self) -> &'static str {
+        let targets = [
+            ("grpc", self.grpc),
+            ("http", self.http),
+            ("tcp", self.tcp),
+            ("udp", self.udp),
+            ("h2ping", self.h2ping),
+            ("os_service", self.os_service),
+        ];
+        targets.into_iter().find(|(_, target)| !target.is_empty()).map_or("", |(kind, _)| kind)
     }
 }

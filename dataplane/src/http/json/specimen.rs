@@ -1,6 +1,7 @@
 //! Values of which the API leaves nothing out. Shown as JSON, they tell `?filter` what can be selected.
 //!
 //! A field that is always shown needs no mention here. One that is left out when it is zero needs a value.
+//! Consul's selectors for features that Legation lacks are added by name. No row has them, so they are always zero.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -9,15 +10,16 @@ use legation_proto::{
     Check, ExternalProbe, FreeValue, HeaderValues, Instance, KvEntry, Locality, Node, Proxy, Service, ServiceAddress,
     ServiceKind, Upstream,
 };
+use serde_json::{Value, json};
 
-pub(in crate::http) static NODE: LazyLock<Node> = LazyLock::new(|| Node {
+static NODE: LazyLock<Node> = LazyLock::new(|| Node {
     tagged_addresses: map(text()),
     meta: map(text()),
     locality: Some(Locality::default()),
     ..Node::default()
 });
 
-pub(in crate::http) static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
+static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
     kind: ServiceKind::ConnectProxy.into(),
     tags: vec![text()],
     tagged_addresses: map(ServiceAddress::default()),
@@ -39,7 +41,7 @@ pub(in crate::http) static SERVICE: LazyLock<Service> = LazyLock::new(|| Service
     ..Service::default()
 });
 
-pub(in crate::http) static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
+static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
     service_tags: vec![text()],
     interval_nanos: 1,
     timeout_nanos: 1,
@@ -50,7 +52,15 @@ pub(in crate::http) static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
         body: text(),
         tls_server_name: text(),
         tls_skip_verify: true,
+        disable_redirects: true,
         tcp: text(),
+        tcp_use_tls: true,
+        udp: text(),
+        grpc: text(),
+        grpc_use_tls: true,
+        h2ping: text(),
+        h2ping_use_tls: true,
+        os_service: text(),
         interval_nanos: 1,
         timeout_nanos: 1,
         deregister_critical_service_after_nanos: 1,
@@ -58,14 +68,51 @@ pub(in crate::http) static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
     ..Check::default()
 });
 
-pub(in crate::http) static INSTANCE: LazyLock<Instance> = LazyLock::new(|| Instance {
-    node: Some(NODE.clone()),
-    service: Some(SERVICE.clone()),
-    checks: vec![CHECK.clone()],
-});
-
 pub(in crate::http) static KV_ENTRY: LazyLock<KvEntry> =
     LazyLock::new(|| KvEntry { value: text().into(), session: text(), ..KvEntry::default() });
+
+pub(in crate::http) fn node() -> Value {
+    with_peer(json!(super::Node::new(&NODE, "")))
+}
+
+pub(in crate::http) fn stored_service() -> Value {
+    with_peer(with_proxy_modes(json!(super::Service::stored(&SERVICE)), "Proxy"))
+}
+
+pub(in crate::http) fn local_service() -> Value {
+    with_peer(with_proxy_modes(json!(super::Service::local(&SERVICE, Some(""))), "Proxy"))
+}
+
+pub(in crate::http) fn check() -> Value {
+    with_peer(json!(super::Check::new(&CHECK)))
+}
+
+pub(in crate::http) fn catalog_instance() -> Value {
+    let instance = Instance { node: Some(NODE.clone()), service: Some(SERVICE.clone()), checks: Vec::new() };
+    with_peer(with_proxy_modes(json!(super::CatalogInstance::new(&instance, "")), "ServiceProxy"))
+}
+
+pub(in crate::http) fn health_instance() -> Value {
+    Value::from_iter([("Node", node()), ("Service", stored_service()), ("Checks", vec![check()].into())])
+}
+
+fn with_peer(mut row: Value) -> Value {
+    row["PeerName"] = json!("");
+    row
+}
+
+fn with_proxy_modes(mut row: Value, proxy_key: &str) -> Value {
+    let proxy = &mut row[proxy_key];
+    proxy["Mode"] = json!("");
+    proxy["MeshGateway"]["Mode"] = json!("");
+    proxy["TransparentProxy"] = json!({"OutboundListenerPort": 0, "DialedDirectly": false});
+    let upstream = &mut proxy["Upstreams"][0];
+    upstream["MeshGateway"]["Mode"] = json!("");
+    for key in ["DestinationNamespace", "DestinationPartition", "DestinationPeer"] {
+        upstream[key] = json!("");
+    }
+    row
+}
 
 pub(in crate::http) fn text() -> String {
     "text".into()

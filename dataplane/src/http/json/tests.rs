@@ -52,6 +52,12 @@ fn an_external_check_takes_its_type_from_its_definition() {
 }
 
 #[test]
+fn a_check_always_shows_its_timing_and_exposed_port() {
+    let shown = to_value(Check::new(&proto::Check { interval_nanos: 10_000_000_000, ..Default::default() })).unwrap();
+    assert_eq!([&shown["Interval"], &shown["Timeout"], &shown["ExposedPort"]], [&json!("10s"), &json!(""), &json!(0)]);
+}
+
+#[test]
 fn joined_items_are_a_list() {
     let items = [render(&1), render(&"a")];
     assert!(join(&items).says_the_same_as(&Reply::json(&(1, "a"))));

@@ -10,6 +10,9 @@ fn a_dataplane_describes_itself_and_its_cluster() {
     let api = Api::start();
     let described = api.get("/v1/agent/self");
     assert_eq!(described["Config"]["Datacenter"], "dc1");
+    let release = env!("CARGO_PKG_VERSION");
+    assert_eq!(described["Config"]["Version"], format!("1.21.0+legation.{release}"));
+    assert_eq!(described["Stats"]["build"]["version"], release);
     assert_eq!(described["Config"]["NodeID"], api.get("/v1/catalog/node/node1")["Node"]["ID"]);
     assert_eq!(described["Member"]["Addr"], api.edge.ip().to_string());
     let server = api.cluster.servers[0].at(port::LINK).to_string();

@@ -66,6 +66,25 @@ fn a_node_is_found_by_name_or_id_and_goes_with_all_that_is_on_it() {
     assert_eq!(super::column(&api.get("/v1/catalog/node-services/db")["Services"], "/ID"), ["pg"]);
     assert!(api.put("/v1/catalog/deregister", json!({"Node": "db"})));
     assert_eq!((api.get("/v1/catalog/node/db"), api.get("/v1/health/checks/pg")), (Value::Null, json!([])));
+    assert_eq!(api.get("/v1/catalog/node-services/db"), json!({"Node": null, "Services": null}));
+}
+
+#[test]
+fn a_definition_for_an_external_monitor_is_kept_and_can_be_written_back() {
+    let api = Api::start();
+    for (kind, definition) in [
+        ("http", json!({"HTTP": "http://db.test/", "DisableRedirects": true})),
+        ("tcp", json!({"TCP": "db.test:1", "TCPUseTLS": true})),
+        ("udp", json!({"UDP": "db.test:2"})),
+        ("grpc", json!({"GRPC": "db.test:3/pg", "GRPCUseTLS": true})),
+        ("h2ping", json!({"H2PING": "db.test:4", "H2PingUseTLS": true})),
+        ("os_service", json!({"OSService": "pg.service"})),
+    ] {
+        api.register("db", json!({"Check": {"Name": "up", "Definition": definition}}));
+        let shown = api.get("/v1/health/node/db")[0].take();
+        assert_eq!((&shown["Type"], &shown["Definition"]), (&json!(kind), &definition));
+        api.register("db", json!({"Check": shown}));
+    }
 }
 
 #[test]

@@ -53,6 +53,12 @@ fn the_catalog_and_health_are_filtered_by_the_names_in_their_json() {
         ("catalog/connect/web", "ServiceProxy.Upstreams.DestinationName == db", "/Node"),
         ("health/service/web", r#"Checks.Status != passing and Service.Kind == """#, "/Node/Node"),
         ("health/connect/web", r#""/Service/Proxy/Upstreams/0/LocalBindPort" == 1"#, "/Node/Node"),
+        ("health/connect/web", r#"Service.Proxy.Mode == "" and Service.Proxy.MeshGateway.Mode != local"#, "/Node/Node"),
+        ("health/connect/web", "Service.Proxy.TransparentProxy.OutboundListenerPort == 0", "/Node/Node"),
+        ("health/connect/web", r#"Service.Proxy.Upstreams.DestinationNamespace == """#, "/Node/Node"),
+        ("health/connect/web", r#"Service.PeerName == "" and Node.PeerName == """#, "/Node/Node"),
+        ("catalog/connect/web", r#"ServiceProxy.Upstreams.MeshGateway.Mode == "" and PeerName == """#, "/Node"),
+        ("health/node/b", r#"PeerName == "" and Interval == "" and ExposedPort == 0"#, "/Node"),
         ("health/checks/web", "v2 in ServiceTags", "/Node"),
         ("health/node/b", r#"Definition.HTTP == """#, "/Node"),
         ("health/state/any", "Status == warning", "/Node"),
@@ -128,4 +134,9 @@ fn an_unknown_parameter_is_ignored_and_named() {
     assert!(warning("/v1/session/list?filter=a").unwrap().contains("?filter"));
     assert_eq!(warning("/v1/agent/self?index=0&wait=600s&stale=stale&dc=dc1&token=&pretty"), None);
     assert_eq!(warning("/v1/catalog/services?tag=a&peer=&merge-central-config"), None);
+    assert_eq!(warning("/v1/kv/?keys&recurse&separator=/"), None);
+    assert_eq!(warning("/v1/health/connect/web?connect=true&near=_agent"), None);
+    assert!(warning("/v1/health/checks/web?tag=a&recurse").unwrap().ends_with(r#": ?tag, ?recurse""#));
+    assert!(warning("/v1/health/service/web?connect=true").unwrap().ends_with(r#": ?connect""#));
+    assert!(warning("/v1/catalog/services?near=a&separator=/").unwrap().ends_with(r#": ?near, ?separator""#));
 }

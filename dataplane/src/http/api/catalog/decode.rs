@@ -136,13 +136,11 @@ pub(in crate::http::api) fn check(input: &Input) -> Option<Check> {
 
 fn probe(input: &Input) -> Option<ExternalProbe> {
     input.fields(|fields| {
-        let others =
-            ["args", "script_args", "docker_container_id", "shell", "grpc", "h2ping", "udp", "os_service", "ttl"];
-        fields.refuse(others, "only HTTP and TCP definitions are supported");
         fields.refuse(
-            ["tcp_use_tls", "grpc_use_tls", "h2ping_use_tls", "disable_redirects"],
-            "this option is not supported",
+            ["args", "script_args", "docker_container_id", "shell", "ttl"],
+            "the catalog keeps no script, Docker or TTL definition: register the check with a dataplane",
         );
+        fields.refuse("session_name", "checks that follow a session are not supported");
         let values = |input: &Input| Some(HeaderValues { values: input.decode()? });
         ExternalProbe {
             http: fields.or_default("http"),
@@ -151,7 +149,15 @@ fn probe(input: &Input) -> Option<ExternalProbe> {
             body: fields.or_default("body"),
             tls_server_name: fields.or_default("tls_server_name"),
             tls_skip_verify: fields.or_default("tls_skip_verify"),
+            disable_redirects: fields.or_default("disable_redirects"),
             tcp: fields.or_default("tcp"),
+            tcp_use_tls: fields.or_default("tcp_use_tls"),
+            udp: fields.or_default("udp"),
+            grpc: fields.or_default("grpc"),
+            grpc_use_tls: fields.or_default("grpc_use_tls"),
+            h2ping: fields.or_default("h2ping"),
+            h2ping_use_tls: fields.or_default("h2ping_use_tls"),
+            os_service: fields.or_default("os_service"),
             interval_nanos: go_nanos(fields, "interval", "interval_duration"),
             timeout_nanos: go_nanos(fields, "timeout", "timeout_duration"),
             deregister_critical_service_after_nanos: go_nanos(
@@ -169,7 +175,7 @@ fn go_nanos(fields: &mut Fields, key: &'static str, numeric_key: &'static str) -
 }
 
 fn nanos(fields: &mut Fields, key: impl Key) -> u64 {
-    saturating_nanos(fields.or_default(key))
+    saturating_nanos(fields.nonzero(key).and_then(|input| input.decode()).unwrap_or_default())
 }
 
 pub(in crate::http::api) fn saturating_nanos(duration: Duration) -> u64 {
@@ -219,6 +225,14 @@ mod tests {
         assert_eq!(
             ops(r#"{"Node": "n", "Checks": [{"Name": "c", "Node": "m"}]}"#).unwrap_err(),
             r#"body:1: Checks[0].Node: the check is for another node than "n""#
+        );
+    }
+
+    #[test]
+    fn a_check_that_follows_a_session_is_refused_by_name() {
+        assert_eq!(
+            ops(r#"{"Node": "n", "Check": {"Name": "c", "Definition": {"SessionName": "s"}}}"#).unwrap_err(),
+            "body:1: Check.Definition.SessionName: checks that follow a session are not supported"
         );
     }
 
