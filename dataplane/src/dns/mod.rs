@@ -4,6 +4,7 @@
 //! them the uplink's views, [`udp`] and [`tcp`] their packets, and [`recursors`] what lies outside the zone.
 
 mod lookup;
+mod ready_made;
 mod records;
 mod recursors;
 mod resolve;

@@ -1,6 +1,6 @@
 //! From a question and the catalog's rows to records.
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
 use hickory_proto::rr::{Name, Record, RecordType};
 use legation_proto::{
@@ -8,10 +8,11 @@ use legation_proto::{
     names::{fold, same},
     query::Kind,
 };
-use rand::{Rng, seq::SliceRandom};
+use rand::{Rng, seq::{SliceRandom, index}};
 
 use super::{
     lookup::{Lookup, ServiceLookup},
+    ready_made::{ReadyMade, Sample},
     records::{self, Host, Zone, asks_for},
 };
 use crate::{
@@ -39,6 +40,20 @@ pub(super) trait Catalog {
 /// The rows of one query.
 pub(super) trait Rows {
     fn of_type<'a, T: RowType + 'a>(&'a self) -> impl Iterator<Item = &'a T>;
+
+    /// The records that `make` gives for these rows, which may be kept from an earlier call with the same recipe.
+    fn ready_made(&self, recipe: Recipe, make: impl FnOnce() -> Option<ReadyMade>) -> Option<Arc<ReadyMade>>;
+}
+
+/// All that a service's records depend on, beside its rows.
+#[derive(PartialEq)]
+pub(super) struct Recipe {
+    kind: RecordType,
+    tag: Option<String>,
+    ttl: u32,
+    only_passing: bool,
+    with_meta: bool,
+    domain: Name,
 }
 
 /// The question cannot be answered without the rows of this query.
@@ -54,6 +69,8 @@ pub(super) struct Resolution {
     pub(super) aliases: Vec<Record>,
     /// Nearest first or in random order, so that any first few are a fair sample.
     pub(super) answers: Vec<Answer>,
+    /// In place of those, and of their meta.
+    pub(super) sample: Option<Sample>,
     /// The aliases end at this name, whose addresses only a recursor can find.
     pub(super) elsewhere: Option<Name>,
     /// There are more answers than the reply has room for.
@@ -107,7 +124,7 @@ impl Resolution {
     }
 
     fn is_empty(&self) -> bool {
-        self.aliases.is_empty() && self.answers.is_empty()
+        self.aliases.is_empty() && self.answers.is_empty() && self.sample.is_none()
     }
 }
 
@@ -195,6 +212,11 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         let is_tagged = |instance: &&Instance| {
             lookup.tag.as_ref().is_none_or(|wanted| tags_of(instance).any(|tag| same(tag, wanted)))
         };
+        if let Some(recipe) = self.recipe(question, lookup)
+            && let Some(records) = rows.ready_made(recipe, || self.make_ready(question, healthy().filter(is_tagged)))
+        {
+            return Ok(self.sample(question, records));
+        }
         let mut instances: Vec<_> = healthy().filter(is_tagged).collect();
         if instances.is_empty() {
             let has_tags_under = |wanted: &String| healthy().flat_map(tags_of).any(|tag| is_under(tag, wanted));
@@ -202,6 +224,36 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         }
         instances.shuffle(&mut self.random);
         self.instances(question, instances)
+    }
+
+    /// Ready-made records point at the question for their name, so they cannot end a chain of aliases.
+    fn recipe(&self, Question { kind, ttl, aliases_left, .. }: Question, lookup: &ServiceLookup) -> Option<Recipe> {
+        let Zone { config, domain, .. } = self.zone;
+        let (only_passing, with_meta) = (config.only_passing, config.additional_meta);
+        ((kind == RecordType::SRV || kind.is_ip_addr()) && aliases_left == MAX_ALIASES && config.compression)
+            .then(|| Recipe { kind, tag: lookup.tag.clone(), ttl, only_passing, with_meta, domain: domain.clone() })
+    }
+
+    /// `None` if there are no records, or an instance has a hostname, which leads to other rows.
+    fn make_ready<'i>(&self, question: Question, instances: impl Iterator<Item = &'i Instance>) -> Option<ReadyMade> {
+        let (Question { name, kind, ttl, .. }, mut made, mut seen) = (question, ReadyMade::default(), BTreeSet::new());
+        for instance in instances {
+            let Host::Ip(ip) = Host::parse(instance.address())? else { return None };
+            if kind == RecordType::SRV {
+                let target = self.name_at(instance, ip)?;
+                let glue = [records::address(&target, ttl, ip)];
+                made.push(&records::srv(name, ttl, instance, target), &glue, &self.meta_beside(instance, ttl))?;
+            } else if asks_for(kind, ip) && seen.insert(ip) {
+                made.push(&records::address(name, ttl, ip), &[], &[])?;
+            }
+        }
+        made.finish()
+    }
+
+    fn sample(&mut self, question: Question, of: Arc<ReadyMade>) -> Resolution {
+        let wanted = if question.kind.is_ip_addr() { of.len().min(self.zone.config.a_record_limit) } else { of.len() };
+        let order = index::sample(&mut self.random, of.len(), wanted.min(question.max_answers)).into_vec();
+        Resolution { partial: order.len() < wanted, sample: Some(Sample { of, order }), ..Resolution::default() }
     }
 
     fn prepared(&mut self, question: Question, name: &str) -> Result<Resolution, NotLoaded> {
@@ -283,24 +335,31 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
             resolution
                 .answers
                 .push(Answer { record: records::srv(question.name, question.ttl, instance, target), glue });
-            if let Some(node) = instance.node.as_ref().filter(|node| !node.meta.is_empty())
-                && described.insert(&node.name)
-                && let Some(owner) = self.zone.node_name(&node.name)
-            {
-                resolution.meta.extend(meta_of(&owner, question.ttl, node));
+            if instance.node.as_ref().is_some_and(|node| described.insert(&node.name)) {
+                resolution.meta.extend(self.meta_beside(instance, question.ttl));
             }
         }
         Ok(resolution)
+    }
+
+    /// The meta of an instance's node, to go with its SRV record.
+    fn meta_beside(&self, instance: &Instance, ttl: u32) -> Vec<Record> {
+        let node = instance.node.as_ref().filter(|node| self.zone.config.additional_meta && !node.meta.is_empty());
+        node.and_then(|node| Some(meta_of(&self.zone.node_name(&node.name)?, ttl, node).collect())).unwrap_or_default()
+    }
+
+    /// The name of the node, unless the instance has an address of its own.
+    fn name_at(&self, instance: &Instance, ip: IpAddr) -> Option<Name> {
+        let is_at_node = instance.service.as_ref().is_none_or(|service| service.address.is_empty());
+        let node = instance.node.as_ref().filter(|_| is_at_node);
+        node.and_then(|node| self.zone.node_name(&node.name)).or_else(|| self.zone.address_name(ip))
     }
 
     /// The name that an instance's SRV record points at, with that name's addresses.
     fn target(&mut self, question: Question, instance: &Instance) -> Result<Option<(Name, Vec<Record>)>, NotLoaded> {
         Ok(match Host::parse(instance.address()) {
             Some(Host::Ip(ip)) => {
-                let is_at_node = instance.service.as_ref().is_none_or(|service| service.address.is_empty());
-                let node = instance.node.as_ref().filter(|_| is_at_node);
-                let name = node.and_then(|node| self.zone.node_name(&node.name)).or_else(|| self.zone.address_name(ip));
-                name.map(|name| (name.clone(), vec![records::address(&name, question.ttl, ip)]))
+                self.name_at(instance, ip).map(|name| (name.clone(), vec![records::address(&name, question.ttl, ip)]))
             }
             Some(Host::Name(name)) => {
                 let found =

@@ -12,9 +12,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{
     DnsConfig,
+    ready_made::ReadyMade,
     records::Zone,
     recursors,
-    resolve::{Catalog, NotLoaded, Resolution, Resolver, Rows},
+    resolve::{Catalog, NotLoaded, Recipe, Resolution, Resolver, Rows},
     wire::{Request, Transport},
 };
 
@@ -205,5 +206,9 @@ impl Catalog for Views<'_> {
 impl Rows for Answer {
     fn of_type<'a, T: RowType + 'a>(&'a self) -> impl Iterator<Item = &'a T> {
         self.rows()
+    }
+
+    fn ready_made(&self, recipe: Recipe, make: impl FnOnce() -> Option<ReadyMade>) -> Option<Arc<ReadyMade>> {
+        self.memo(recipe, make)
     }
 }

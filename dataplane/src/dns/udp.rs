@@ -17,6 +17,8 @@ use super::{
 
 /// The kernel may hand over several datagrams from one sender at once, up to this size in all.
 const RECEIVE_BYTES: usize = 64 * 1024;
+/// How many queries are read before their replies are sent. Waking a client costs more than answering it.
+const BURST: usize = 32;
 /// The most that one datagram holds.
 const DATAGRAM_BYTES: u16 = 65_507;
 /// The most that every IPv6 path carries in one piece.
@@ -44,14 +46,14 @@ impl Socket {
         if self.wildcard.is_some() && is_remote_ipv6 { UNFRAGMENTED_BYTES } else { DATAGRAM_BYTES }
     }
 
-    async fn receive(&self, buffer: &mut [u8]) -> io::Result<RecvMeta> {
+    fn try_receive(&self, buffer: &mut [u8]) -> io::Result<RecvMeta> {
         let Some(state) = &self.wildcard else {
-            let (len, addr) = self.socket.recv_from(buffer).await?;
+            let (len, addr) = self.socket.try_recv_from(buffer)?;
             return Ok(RecvMeta { addr, len, stride: len, ..RecvMeta::default() });
         };
         let mut meta = [RecvMeta::default()];
         let receive = || state.recv((&self.socket).into(), &mut [IoSliceMut::new(buffer)], &mut meta);
-        self.socket.async_io(Interest::READABLE, receive).await?;
+        self.socket.try_io(Interest::READABLE, receive)?;
         Ok(meta[0])
     }
 
@@ -74,20 +76,31 @@ impl Socket {
 /// Answers in line what is loaded, and gives each query that has to wait a task.
 pub(super) async fn serve(socket: Socket, responder: &Arc<Responder>) {
     let socket = Arc::new(socket);
-    let mut buffer = vec![0; RECEIVE_BYTES];
-    loop {
-        let received = socket.receive(&mut buffer).await;
-        let Ok(meta) = received.inspect_err(|error| tracing::debug!(%error, "cannot receive a DNS query")) else {
-            continue;
-        };
-        for packet in buffer[..meta.len].chunks(meta.stride.max(1)) {
-            match responder.respond(packet, Transport::Udp(socket.largest_reply(meta.addr))) {
-                Response::Now(reply) => socket.reply(&meta, reply).await,
-                Response::Later(waiting) => {
-                    let socket = socket.clone();
-                    tokio::spawn(async move { socket.reply(&meta, waiting.reply().await).await });
+    let (mut buffer, mut replies) = (vec![0; RECEIVE_BYTES], Vec::new());
+    while socket.socket.readable().await.is_ok() {
+        for _ in 0..BURST {
+            let meta = match socket.try_receive(&mut buffer) {
+                Ok(meta) => meta,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => {
+                    tracing::debug!(%error, "cannot receive a DNS query");
+                    continue;
+                }
+            };
+            for packet in buffer[..meta.len].chunks(meta.stride.max(1)) {
+                match responder.respond(packet, Transport::Udp(socket.largest_reply(meta.addr))) {
+                    Response::Now(reply) => replies.push((meta, reply)),
+                    Response::Later(waiting) => {
+                        let socket = socket.clone();
+                        tokio::spawn(async move { socket.reply(&meta, waiting.reply().await).await });
+                    }
                 }
             }
         }
+        for (meta, reply) in replies.drain(..) {
+            socket.reply(&meta, reply).await;
+        }
+        // A flood that earns no replies must not keep other tasks off the thread.
+        tokio::task::coop::consume_budget().await;
     }
 }

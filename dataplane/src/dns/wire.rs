@@ -8,7 +8,7 @@ use hickory_proto::{
     serialize::binary::{BinDecodable, BinEncoder, NameEncoding},
 };
 
-use super::{DnsConfig, lookup::Lookup, resolve::Resolution};
+use super::{DnsConfig, lookup::Lookup, ready_made::Sample, resolve::Resolution};
 
 /// The size of a UDP reply without EDNS.
 const CLASSIC_BYTES: u16 = 512;
@@ -21,6 +21,10 @@ const MAX_ADDITIONALS: u16 = 2;
 /// Where the header has TC.
 const FLAGS_BYTE: usize = 2;
 const TC_BIT: u8 = 0b10;
+const ANSWER_COUNT_AT: usize = 6;
+const ADDITIONAL_COUNT_AT: usize = 10;
+/// An OPT record with no options, which is all that a reply has.
+const EDNS_BYTES: usize = 11;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Transport {
@@ -145,6 +149,9 @@ impl Request {
             metadata.response_code = ResponseCode::NXDomain;
         }
         let flags_samples = self.config().enable_truncate && self.envelope.transport != Transport::Tcp;
+        if let Some(sample) = &resolution.sample {
+            return self.reply_with(sample, metadata, flags_samples.then_some(resolution.partial));
+        }
         let encode = |count: usize, meta: &[Record]| {
             let mut metadata = metadata;
             metadata.truncation = flags_samples && (resolution.partial || count < resolution.answers.len());
@@ -163,6 +170,21 @@ impl Request {
         let all = resolution.answers.len();
         let sample = || if resolution.indivisible { None } else { largest(all, |count| encode(count, &[])) };
         encode(all, &resolution.meta).or_else(sample).or_else(|| self.truncated(metadata))
+    }
+
+    /// `is_partial` is present if a reply that lacks some instances must say so.
+    fn reply_with(&self, sample: &Sample, metadata: Metadata, is_partial: Option<bool>) -> Option<Vec<u8>> {
+        let mut packet = self.envelope.encode(&metadata, Some(&self.question), [], None, [])?;
+        let edns = packet.split_off(packet.len() - self.envelope.edns.as_ref().map_or(0, |_| EDNS_BYTES));
+        let (answers, additionals) = sample.write(&mut packet, usize::from(self.envelope.max_bytes) - edns.len());
+        packet.extend_from_slice(&edns);
+        for (at, count) in [(ANSWER_COUNT_AT, answers), (ADDITIONAL_COUNT_AT, additionals + edns.len() / EDNS_BYTES)] {
+            packet[at..at + 2].copy_from_slice(&u16::try_from(count).ok()?.to_be_bytes());
+        }
+        if answers == 0 || is_partial.is_some_and(|is_partial| is_partial || answers < sample.order.len()) {
+            packet[FLAGS_BYTE] |= TC_BIT;
+        }
+        Some(packet)
     }
 
     fn truncated(&self, mut metadata: Metadata) -> Option<Vec<u8>> {

@@ -1,11 +1,17 @@
 //! A query's rows at one index.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    any::Any,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use imbl::{OrdMap, ordmap::DiffItem};
 use legation_proto::{Position, Row, RowChange, RowType};
+use parking_lot::Mutex;
 use prost::{DecodeError, Message};
+
+const MEMOS: usize = 8;
 
 /// A query's rows at one index, in the order that the API lists them. Clones share the rows.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +20,8 @@ pub struct Answer {
     rows: OrdMap<Bytes, Arc<Entry>>,
     /// The size of the rows when they are encoded.
     pub(crate) bytes: usize,
+    /// What has been made of these rows: each a key and an `Arc`, oldest first.
+    memos: Arc<Mutex<Vec<Box<dyn Any + Send>>>>,
 }
 
 /// A row, with room for its JSON. It is shared by every answer in which the row is unchanged.
@@ -62,8 +70,30 @@ impl Answer {
         })
     }
 
+    /// What `make` gives for these rows, kept under `key` until they change. Only the latest few are kept.
+    pub fn memo<K, V>(&self, key: K, make: impl FnOnce() -> Option<V>) -> Option<Arc<V>>
+    where
+        K: PartialEq + Send + 'static,
+        V: Send + Sync + 'static,
+    {
+        let of_key = |memo: &dyn Any| memo.downcast_ref::<(K, Arc<V>)>().filter(|it| it.0 == key).map(|it| it.1.clone());
+        if let Some(made) = self.memos.lock().iter().find_map(|memo| of_key(memo.as_ref())) {
+            return Some(made);
+        }
+        let (made, mut memos) = (Arc::new(make()?), self.memos.lock());
+        if memos.len() == MEMOS {
+            memos.remove(0);
+        }
+        memos.push(Box::new((key, made.clone())));
+        Some(made)
+    }
+
     /// Sets or removes a row. One that `earlier` also has is shared with it, so its JSON outlives a snapshot.
     pub(crate) fn apply(&mut self, change: &RowChange, earlier: Option<&Self>) -> Result<(), DecodeError> {
+        match Arc::get_mut(&mut self.memos) {
+            Some(own) => own.get_mut().clear(),
+            None => self.memos = Arc::default(),
+        }
         if change.row.is_empty() {
             self.bytes -= self.rows.remove(&change.key).map_or(0, |old| old.bytes);
             return Ok(());
@@ -105,5 +135,20 @@ impl Entry {
 impl PartialEq for Entry {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || self.row == other.row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memo_lasts_for_as_long_as_its_rows() {
+        let mut answer = Answer::default();
+        let earlier = answer.clone();
+        let memo = |answer: &Answer, key: u8, value: u8| *answer.memo(key, || Some(value)).unwrap();
+        assert_eq!([memo(&answer, 0, 1), memo(&earlier, 0, 2), memo(&answer, 1, 3)], [1, 1, 3]);
+        answer.apply(&RowChange::default(), None).unwrap();
+        assert_eq!([memo(&answer, 0, 4), memo(&earlier, 0, 5)], [4, 1]);
     }
 }

@@ -18,8 +18,9 @@ use rand::{SeedableRng, rngs::StdRng};
 
 use super::{
     DnsConfig,
+    ready_made::ReadyMade,
     records::Zone,
-    resolve::{Catalog, NotLoaded, Resolver, Rows},
+    resolve::{Catalog, NotLoaded, Recipe, Resolver, Rows},
     wire::{Request, Transport},
 };
 
@@ -69,6 +70,10 @@ impl Catalog for World {
 impl Rows for Vec<Row> {
     fn of_type<'a, T: RowType + 'a>(&'a self) -> impl Iterator<Item = &'a T> {
         self.iter().filter_map(T::in_row)
+    }
+
+    fn ready_made(&self, _: Recipe, make: impl FnOnce() -> Option<ReadyMade>) -> Option<Arc<ReadyMade>> {
+        make().map(Arc::new)
     }
 }
 

@@ -94,3 +94,21 @@ fn meta_can_be_kept_to_those_who_ask_for_it() {
     assert_eq!(world.ask("one.node.consul", A).additionals, []);
     assert_eq!(world.answers("one.node.consul", TXT), ["rack=r1"]);
 }
+
+/// Without compression no record is ready-made. The crowd is large enough to pass where pointers can reach.
+#[test]
+fn ready_made_records_say_the_same_as_those_made_for_one_reply() {
+    let world = |compression| {
+        let mut world = World::crowd(450).with(|config| config.compression = compression);
+        let described = |service| with_meta(&[("rack", "a"), ("row", "1")], instance("Shared", "::1", service));
+        world.instances.extend([service("web"), service("web"), service_at("web", "127.9.9.9")].map(described));
+        world
+    };
+    for kind in [RecordType::A, RecordType::AAAA, RecordType::SRV] {
+        let [ready_made, plain] = [true, false].map(|compression| {
+            let reply = world(compression).ask("WEB.service.consul", kind);
+            [sorted(lines(&reply.answers)), sorted(lines(&reply.additionals))]
+        });
+        assert_eq!(ready_made, plain, "{kind}");
+    }
+}
