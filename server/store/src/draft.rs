@@ -14,10 +14,12 @@ use crate::{
     tables::{Tables, lists},
 };
 
-/// A copy of the tables to write on. Dropping it undoes the writes.
+/// The tables while they are written on.
+///
+/// It keeps what it replaces and not a copy of the tables, which would make every write copy its path through them.
 pub(crate) struct Draft {
-    before: Tables,
     tables: Tables,
+    replaced: Vec<(Key, Option<Record>)>,
     changed: BTreeMap<Query, BTreeSet<Key>>,
     pub(crate) index: u64,
     pub(crate) unix_millis: u64,
@@ -25,7 +27,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn new(tables: Tables, index: u64, unix_millis: u64) -> Self {
-        Self { before: tables.clone(), tables, changed: BTreeMap::new(), index, unix_millis }
+        Self { tables, replaced: Vec::new(), changed: BTreeMap::new(), index, unix_millis }
     }
 
     pub(crate) fn tables(&self) -> &Tables {
@@ -71,21 +73,31 @@ impl Draft {
     }
 
     fn replace(&mut self, key: &Key, new: Option<Record>) {
-        let mut note = |query, key| _ = self.changed.entry(query).or_default().insert(key);
+        let mut note = |query: Query, key| {
+            // Such a row is reported only as it comes or goes, so a second report undoes the first.
+            if !matches!(query.kind, Some(Kind::NodeSuffix(_))) || self.changed.remove(&query).is_none() {
+                self.changed.entry(query).or_default().insert(key);
+            }
+        };
         let old = self.tables.replace(key, new.as_ref(), &mut note);
         for record in old.iter().chain(&new) {
             rows_showing(&self.tables, record, &mut note);
         }
+        self.replaced.push((key.clone(), old));
+    }
+
+    /// The tables as they were.
+    pub(crate) fn undo(mut self) -> Tables {
+        for (key, old) in self.replaced.into_iter().rev() {
+            self.tables.replace(&key, old.as_ref(), |_, _| {});
+        }
+        self.tables
     }
 
     /// The tables with the writes in them. The rows that changed are added to `touched`.
     pub(crate) fn commit(self, touched: &mut Touched) -> Tables {
-        let Self { before, mut tables, changed, index, .. } = self;
+        let Self { mut tables, changed, index, .. } = self;
         for (query, keys) in changed {
-            // Such an answer is changed only by its first node and its last.
-            if matches!(query.kind, Some(Kind::NodeSuffix(_))) && before.rows(&query).eq(tables.rows(&query)) {
-                continue;
-            }
             tables.mark(&query, index);
             touched.rows.extend(keys.iter().map(|key| Touch { query: query.clone(), key: key.to_bytes(), index }));
         }

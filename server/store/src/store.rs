@@ -109,16 +109,15 @@ impl Store {
         Err(Refusal::new(RefusalCode::Unsupported, message))
     }
 
-    fn draft(&self) -> Draft {
-        Draft::new(self.tables.clone(), self.index, self.unix_millis)
+    /// Takes the tables, which the caller must put back.
+    fn draft(&mut self) -> Draft {
+        Draft::new(std::mem::take(&mut self.tables), self.index, self.unix_millis)
     }
 
     fn change(&mut self, change: Change, touched: &mut Touched) -> Outcome {
         let mut draft = self.draft();
         let outcome = ops::run(&mut draft, change);
-        if outcome.refusals.is_empty() {
-            self.tables = draft.commit(touched);
-        }
+        self.tables = if outcome.refusals.is_empty() { draft.commit(touched) } else { draft.undo() };
         outcome
     }
 
@@ -183,7 +182,7 @@ impl Store {
     /// Answers a change that only reads.
     pub fn inspect(&self, change: Change) -> Outcome {
         let outcome = if change.is_read_only() {
-            ops::run(&mut self.draft(), change)
+            ops::run(&mut self.clone().draft(), change)
         } else {
             Refusal::invalid("a change that writes must go through the log").into()
         };

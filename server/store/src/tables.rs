@@ -11,7 +11,7 @@ use imbl::{OrdMap, OrdSet};
 use legation_proto::{Query, query::Kind};
 
 pub(crate) use self::marks::Marks;
-use self::summaries::Summaries;
+use self::{lists::List, summaries::Summaries};
 use crate::{
     key::{Key, Space, under},
     record::{Record, Stored},
@@ -54,6 +54,10 @@ impl Tables {
         rest.take_while(move |(of, _)| *of == list).map(|(_, key)| key)
     }
 
+    fn key_if_inhabited(&self, list: Key) -> Option<&Key> {
+        self.lists.range((list.clone(), Key::default())..).next().map(|(of, _)| of).filter(|&of| *of == list)
+    }
+
     /// Stores or removes a record, and returns the old one. Each answer that listed either of them is reported to
     /// `changed`, with the key of its row.
     pub(crate) fn replace(
@@ -68,14 +72,28 @@ impl Tables {
         };
         let (before, after) = (lists::of(old.as_ref()), lists::of(new));
         for list in before.iter().filter(|list| !after.contains(list)) {
-            self.lists.remove(&(list.key(), key.clone()));
+            let list_key = list.key();
+            self.lists.remove(&(list_key.clone(), key.clone()));
+            if let List::Presence(query) = list
+                && self.key_if_inhabited(list_key.clone()).is_none()
+            {
+                changed(query.clone(), list_key);
+            }
         }
         for list in after.iter().filter(|list| !before.contains(list)) {
-            self.lists.insert((list.key(), key.clone()));
+            let list_key = list.key();
+            // All the entries of a list share one copy of its key.
+            let shared = self.key_if_inhabited(list_key.clone()).cloned();
+            if let (List::Presence(query), None) = (list, &shared) {
+                changed(query.clone(), list_key.clone());
+            }
+            self.lists.insert((shared.unwrap_or(list_key), key.clone()));
         }
         if !old.as_ref().zip(new).is_some_and(|(old, new)| old.looks_like(new)) {
-            for (query, row) in before.into_iter().chain(after).filter_map(|list| list.into_row(key)) {
-                changed(query, row);
+            for list in before.into_iter().chain(after) {
+                if let List::Answer(query) = list {
+                    changed(query, key.clone());
+                }
             }
         }
         // No list holds a KV entry, since its queries are ranges of the records themselves.

@@ -49,10 +49,6 @@ impl Tables {
         belongs.then(|| self.render(query, &key)).flatten()
     }
 
-    fn key_if_inhabited(&self, list: Key) -> Option<&Key> {
-        self.lists.range((list.clone(), Key::default())..).next().map(|(of, _)| of).filter(|&of| *of == list)
-    }
-
     fn render(&self, query: &Query, key: &Key) -> Option<Row> {
         match query.kind.as_ref()? {
             Kind::ServiceNames(_) => self.summaries.get(key)?.summary().map(Row::from),

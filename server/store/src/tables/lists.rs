@@ -31,15 +31,6 @@ impl List {
             Self::Internal(key) => key.clone(),
         }
     }
-
-    /// The query that shows the record with this key, and the key of its row there.
-    pub(super) fn into_row(self, record: &Key) -> Option<(Query, Key)> {
-        match self {
-            Self::Answer(query) => Some((query, record.clone())),
-            Self::Presence(query) => Some((query.clone(), Key::query(&query))),
-            Self::Internal(_) => None,
-        }
-    }
 }
 
 pub(super) fn of(record: Option<&Record>) -> Vec<List> {
