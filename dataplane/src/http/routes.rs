@@ -30,12 +30,27 @@ struct Route {
     method: Method,
     /// A path, which may end in `{what}`: the rest of the path, slashes included. That may be empty only as `{what?}`.
     pattern: &'static str,
+    /// What comes before that.
+    fixed: &'static str,
     handler: fn(Request) -> Handling,
+}
+
+const fn fixed_part(pattern: &str) -> &str {
+    let mut end = 0;
+    while end < pattern.len() && pattern.as_bytes()[end] != b'{' {
+        end += 1;
+    }
+    pattern.split_at(end).0
 }
 
 macro_rules! routes {
     ($($method:ident $pattern:literal => $handler:path,)*) => {
-        &[$(Route { method: Method::$method, pattern: $pattern, handler: |request| Box::pin($handler(request)) }),*]
+        &[$(Route {
+            method: Method::$method,
+            pattern: $pattern,
+            fixed: fixed_part($pattern),
+            handler: |request| Box::pin($handler(request)),
+        }),*]
     };
 }
 
@@ -219,10 +234,7 @@ fn find(method: &Method, path: &str) -> Result<(&'static Route, String)> {
 impl Route {
     /// What follows the pattern's fixed part, if the path fits the pattern.
     fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
-        match self.pattern.split_once('{') {
-            Some((prefix, _)) => path.strip_prefix(prefix),
-            None => (path == self.pattern).then_some(""),
-        }
+        path.strip_prefix(self.fixed).filter(|rest| rest.is_empty() || self.fixed.len() < self.pattern.len())
     }
 
     fn required_name(&self) -> Option<&'static str> {
