@@ -76,7 +76,8 @@ impl Answer {
         K: PartialEq + Send + 'static,
         V: Send + Sync + 'static,
     {
-        let of_key = |memo: &dyn Any| memo.downcast_ref::<(K, Arc<V>)>().filter(|it| it.0 == key).map(|it| it.1.clone());
+        let of_key =
+            |memo: &dyn Any| memo.downcast_ref::<(K, Arc<V>)>().filter(|it| it.0 == key).map(|it| it.1.clone());
         if let Some(made) = self.memos.lock().iter().find_map(|memo| of_key(memo.as_ref())) {
             return Some(made);
         }

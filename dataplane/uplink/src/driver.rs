@@ -9,21 +9,17 @@ use std::{
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use legation_proto::DownBatch;
-use tokio::time::sleep;
+use tokio::time::sleep_until;
 
 use crate::{
     LinkError, Trouble,
+    backoff::Backoff,
     search::{Connection, Miss, Search, Want},
     uplink::Shared,
 };
 
-const BUSY_TICK: Duration = Duration::from_millis(100);
-const IDLE_TICK: Duration = Duration::from_millis(500);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-/// Well inside the grace that a new leader grants every node.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
-/// While a caller waits, its deadline matters more than sparing the servers.
-const LONGEST_BUSY_BACKOFF: Duration = Duration::from_millis(500);
+/// How often trouble is looked for, while any could come.
+const TICK: Duration = Duration::from_millis(100);
 /// A connection that ends sooner than this counts as a failure to connect.
 const SETTLED_AFTER: Duration = Duration::from_secs(1);
 const REBALANCE_EVERY: Range<Duration> = Duration::from_secs(60)..Duration::from_secs(180);
@@ -35,10 +31,7 @@ pub(crate) struct Driver<'a> {
     connection: Option<Connection>,
     connected_at: Instant,
     search: Option<(Want, BoxFuture<'a, Result<Connection, Miss>>)>,
-    backoff: Duration,
-    missed_at: Instant,
-    /// The share of the backoff to wait: full jitter.
-    jitter: f64,
+    backoff: Backoff,
     rebalance_at: Instant,
     current_at: Option<Instant>,
     last_complaint: String,
@@ -58,9 +51,7 @@ impl<'a> Driver<'a> {
             connection: None,
             connected_at: now,
             search: None,
-            backoff: Duration::ZERO,
-            missed_at: now,
-            jitter: 0.0,
+            backoff: Backoff::new(now),
             rebalance_at: now + rand::random_range(REBALANCE_EVERY),
             current_at: None,
             last_complaint: String::new(),
@@ -81,7 +72,8 @@ impl<'a> Driver<'a> {
                 Happening::Received(Ok(None)) => self.disconnect("the server closed the feed"),
                 Happening::Received(Err(status)) => self.disconnect(status.message()),
                 Happening::Searched(Ok(connection)) => self.adopt(connection),
-                Happening::Searched(Err(Miss::ForNow(reason))) => self.missed(reason),
+                Happening::Searched(Err(Miss::ForNow(reason))) => self.missed(reason, false),
+                Happening::Searched(Err(Miss::Crowded(reason))) => self.missed(reason, true),
                 Happening::Searched(Err(Miss::Fatal(error))) => return error,
                 Happening::Nothing => {}
             }
@@ -89,16 +81,28 @@ impl<'a> Driver<'a> {
     }
 
     async fn next_happening(&mut self, blocked: bool) -> Happening {
-        let hub = &self.shared.hub;
-        let hurried = self.connection.is_none() || hub.session(|session| session.is_waiting());
+        let (hub, review_at) = (&self.shared.hub, self.next_review());
         let (up, down) = self.connection.as_mut().map(|connection| (&connection.up, &mut connection.down)).unzip();
         tokio::select! {
             Some(received) = OptionFuture::from(down.map(|down| down.message())) => Happening::Received(received),
             Some(found) = OptionFuture::from(self.search.as_mut().map(|(_, search)| search)) => Happening::Searched(found),
             Some(Ok(_)) = OptionFuture::from(up.map(|up| up.reserve())), if blocked => Happening::Nothing,
             () = hub.outgoing.notified() => Happening::Nothing,
-            () = sleep(if hurried { BUSY_TICK } else { IDLE_TICK }) => Happening::Nothing,
+            () = sleep_until(review_at.into()) => Happening::Nothing,
         }
+    }
+
+    /// An idle dataplane wakes only to send its heartbeat, and one with no link only to look for another.
+    fn next_review(&self) -> Instant {
+        let now = Instant::now();
+        let (quiet_until, waiting) = self.shared.hub.session(|session| (session.quiet_until(), session.is_waiting()));
+        let due = match (&self.connection, &self.search) {
+            (None, None) => self.backoff.due(waiting),
+            (None, Some(_)) => now + OUT_OF_TOUCH_AFTER,
+            (Some(_), _) => quiet_until.unwrap_or(now),
+        };
+        let lapse = self.current_at.map(|at| at + OUT_OF_TOUCH_AFTER).filter(|lapse| *lapse > now);
+        lapse.map_or(due, |lapse| due.min(lapse)).max(now + TICK)
     }
 
     /// Sends what the stream has room for, and says whether there may be more.
@@ -131,11 +135,10 @@ impl<'a> Driver<'a> {
         };
         self.search.take_if(|(wanted, _)| Some(*wanted) != want);
         if want.is_none() && now >= self.connected_at + SETTLED_AFTER {
-            self.backoff = Duration::ZERO;
+            self.backoff.reset();
         }
-        let backoff = self.backoff.min(if waiting { LONGEST_BUSY_BACKOFF } else { LONGEST_BACKOFF });
         if let (Some(want), None) = (want, &self.search)
-            && now >= self.missed_at + backoff.mul_f64(self.jitter)
+            && now >= self.backoff.due(waiting)
         {
             self.search = Some((want, Box::pin(self.plan_search(want).run())));
         }
@@ -153,7 +156,7 @@ impl<'a> Driver<'a> {
     fn adopt(&mut self, connection: Connection) {
         let (server, transport) = (connection.channel.address(), connection.channel.transport());
         tracing::info!(%server, %transport, "linked to a server");
-        self.end_search();
+        self.end_search(false);
         self.last_complaint.clear();
         self.connected_at = Instant::now();
         self.shared.hub.session(|session| session.connected(self.connected_at));
@@ -168,12 +171,12 @@ impl<'a> Driver<'a> {
         }
         self.shared.hub.session(|session| session.disconnected());
         self.shared.set_channel(None);
-        self.end_search();
+        self.end_search(false);
     }
 
-    fn missed(&mut self, reason: String) {
+    fn missed(&mut self, reason: String, is_crowded: bool) {
         let want = self.search.as_ref().map(|(want, _)| *want);
-        self.end_search();
+        self.end_search(is_crowded);
         if want == Some(Want::Any) && reason != self.last_complaint {
             tracing::warn!(reason, "no server is in reach; still trying");
             if self.shared.hub.status.borrow().datacenter.is_none() {
@@ -184,10 +187,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Puts off the next search, by more each time until a stream has settled.
-    fn end_search(&mut self) {
+    fn end_search(&mut self, is_crowded: bool) {
+        let now = Instant::now();
         self.search = None;
-        (self.missed_at, self.jitter) = (Instant::now(), rand::random());
-        self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-        self.rebalance_at = self.missed_at + rand::random_range(REBALANCE_EVERY);
+        self.backoff.grow(now, is_crowded);
+        self.rebalance_at = now + rand::random_range(REBALANCE_EVERY);
     }
 }

@@ -4,6 +4,7 @@
 //! which is pure, and a task that carries the session's frames to whichever server is best.
 
 mod answer;
+mod backoff;
 mod backup;
 mod calls;
 mod driver;

@@ -62,6 +62,8 @@ pub(crate) struct Search<'a> {
 pub(crate) enum Miss {
     /// What each server did. Searching again may work.
     ForNow(String),
+    /// The same, where a server asked for a longer wait.
+    Crowded(String),
     /// The configuration is wrong.
     Fatal(LinkError),
 }
@@ -71,13 +73,18 @@ impl Search<'_> {
     pub(crate) async fn run(self) -> Result<Connection, Miss> {
         let (candidates, mut reasons) = self.candidates().await;
         let (mut candidates, mut attempts) = (candidates.into_iter(), FuturesUnordered::new());
+        let mut miss: fn(String) -> Miss = Miss::ForNow;
         loop {
             attempts.extend(candidates.next().map(|address| self.attempt(address)));
             tokio::select! {
                 attempt = attempts.next() => match attempt {
                     Some(Err(Miss::ForNow(reason))) => reasons.push(reason),
+                    Some(Err(Miss::Crowded(reason))) => {
+                        reasons.push(reason);
+                        miss = Miss::Crowded;
+                    }
                     Some(settled) => return settled,
-                    None => return Err(Miss::ForNow(reasons.join("; "))),
+                    None => return Err(miss(reasons.join("; "))),
                 },
                 () = sleep(HEAD_START), if candidates.len() > 0 => {}
             }
@@ -150,13 +157,20 @@ fn order(node: Uuid, addresses: BTreeSet<SocketAddr>, present: Option<SocketAddr
 
 impl From<EnrolError> for Miss {
     fn from(error: EnrolError) -> Self {
-        if error.is_final() { Self::Fatal(error.into()) } else { Self::ForNow(error.to_string()) }
+        match error {
+            EnrolError::Crowded(_) => Self::Crowded(error.to_string()),
+            _ if error.is_final() => Self::Fatal(error.into()),
+            _ => Self::ForNow(error.to_string()),
+        }
     }
 }
 
 impl From<DialError> for Miss {
     fn from(error: DialError) -> Self {
-        Self::ForNow(error.to_string())
+        match error {
+            DialError::Crowded { .. } => Self::Crowded(error.to_string()),
+            _ => Self::ForNow(error.to_string()),
+        }
     }
 }
 

@@ -199,7 +199,7 @@ impl Session {
         Ok(())
     }
 
-    /// The next frames to send. Call it after each request and each batch, and a few times a second.
+    /// The next frames to send. Call it after each request and each batch, and a few times a second unless it is [quiet](Self::quiet_until).
     pub fn poll_transmit(&mut self, now: Instant) -> Option<UpBatch> {
         let (mut frames, mut bytes) = (Vec::new(), 0);
         while bytes < BATCH_BYTES
@@ -237,6 +237,11 @@ impl Session {
     /// Why another server might do better, if one might.
     pub fn trouble(&self, now: Instant) -> Option<Trouble> {
         self.stream.as_ref().map_or(Some(Trouble::Silent), |stream| stream.pulse.trouble(self.is_waiting(), now))
+    }
+
+    /// Until when time alone changes nothing, if all is well and no one waits.
+    pub fn quiet_until(&self) -> Option<Instant> {
+        self.stream.as_ref().filter(|_| !self.is_waiting())?.pulse.quiet_until()
     }
 
     /// Whether any caller waits on the server.

@@ -27,6 +27,12 @@ pub enum DialError {
         /// What each transport ran into.
         cause: String,
     },
+    /// The server has more handshakes waiting than it can finish in time. Trying again later will work.
+    #[error("the server at {address} is busy with other new links")]
+    Crowded {
+        /// The address that was dialled.
+        address: SocketAddr,
+    },
     /// A server answered with a certificate from another CA.
     #[error("the server at {address} belongs to another cluster")]
     OtherCluster {
@@ -45,6 +51,7 @@ pub enum DialError {
 #[derive(Debug)]
 pub(crate) enum Failure {
     Unreachable(String),
+    Crowded,
     OtherCluster,
     Rejected,
 }
@@ -53,6 +60,7 @@ impl Failure {
     pub(crate) fn at(self, address: SocketAddr) -> DialError {
         match self {
             Self::Unreachable(cause) => DialError::Unreachable { address, cause },
+            Self::Crowded => DialError::Crowded { address },
             Self::OtherCluster => DialError::OtherCluster { address },
             Self::Rejected => DialError::Rejected { address },
         }
@@ -75,6 +83,11 @@ impl From<ConnectionError> for Failure {
         match error {
             ConnectionError::TransportError(ours) if ours.code == code(AlertDescription::UnknownCA) => {
                 Self::OtherCluster
+            }
+            ConnectionError::ConnectionClosed(theirs)
+                if theirs.error_code == TransportErrorCode::CONNECTION_REFUSED =>
+            {
+                Self::Crowded
             }
             ConnectionError::ConnectionClosed(theirs) if REJECTIONS.map(code).contains(&theirs.error_code) => {
                 Self::Rejected

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::{Either, select};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::dial_error::Failure;
-use crate::limits::{HANDSHAKE_TIMEOUT, QUIC_GRACE, QUIC_HEAD_START};
+use crate::limits::{HANDSHAKE_TIMEOUT, PROVEN_QUIC_HEAD_START, QUIC_GRACE, QUIC_HEAD_START};
 use crate::pki::{Pin, tls};
 use crate::{Channel, ClusterKey, DialError, NodeCredentials, Transport, quic, tcp};
 
@@ -19,6 +21,8 @@ pub struct Dialer {
     quic: quinn::ClientConfig,
     tcp: tokio_rustls::TlsConnector,
     source: Option<IpAddr>,
+    /// Shared by its clones.
+    quic_won_last: Arc<AtomicBool>,
 }
 
 impl Dialer {
@@ -34,7 +38,12 @@ impl Dialer {
 
     pub(crate) fn new(pin: Option<Pin>, identity: Option<tls::Identity>) -> Self {
         let config = tls::client_config(pin, identity);
-        Self { quic: quic::client_config(config.clone()), tcp: tcp::connector(config), source: None }
+        Self {
+            quic: quic::client_config(config.clone()),
+            tcp: tcp::connector(config),
+            source: None,
+            quic_won_last: Arc::default(),
+        }
     }
 
     /// Sends from `source`, to servers of its address family, instead of from the address that the route suggests.
@@ -46,7 +55,9 @@ impl Dialer {
     /// Connects by QUIC, or by TCP if QUIC fails or is slow to answer. It gives up within about five seconds, and at
     /// once when the host refuses both.
     pub async fn connect(&self, address: SocketAddr) -> Result<Channel, DialError> {
-        self.race(address).await.map_err(|failure| failure.at(address))
+        let channel = self.race(address).await.map_err(|failure| failure.at(address))?;
+        self.quic_won_last.store(channel.transport() == Transport::Quic, Ordering::Relaxed);
+        Ok(channel)
     }
 
     /// Connects by one transport only.
@@ -56,9 +67,11 @@ impl Dialer {
 
     async fn race(&self, address: SocketAddr) -> Result<Channel, Failure> {
         let quic_failed = CancellationToken::new();
+        let head_start =
+            if self.quic_won_last.load(Ordering::Relaxed) { PROVEN_QUIC_HEAD_START } else { QUIC_HEAD_START };
         let quic = pin!(self.attempt(Transport::Quic, address));
         let tcp = pin!(async {
-            quic_failed.run_until_cancelled(sleep(QUIC_HEAD_START)).await;
+            quic_failed.run_until_cancelled(sleep(head_start)).await;
             self.attempt(Transport::Tcp, address).await
         });
         let outcomes = match select(quic, tcp).await {
@@ -85,7 +98,7 @@ impl Dialer {
         let connect = Box::pin(async {
             match transport {
                 Transport::Quic => quic::connect(self.quic.clone(), local, address).await,
-                Transport::Tcp => tcp::connect(&self.tcp, local, address).await,
+                Transport::Tcp => tcp::connect(&self.tcp, self.source.and(Some(local)), address).await,
             }
         });
         timeout(HANDSHAKE_TIMEOUT, connect).await.unwrap_or_else(|_| no_answer())

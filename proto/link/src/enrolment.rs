@@ -27,7 +27,7 @@ pub enum Admission {
 /// Why a node has no certificate.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EnrolError {
-    /// No answer was had. Only this error is worth a retry.
+    /// No answer was had, which is worth a retry.
     #[error("cannot reach the server at {address}: {cause}")]
     Unreachable {
         /// The server's address.
@@ -35,6 +35,9 @@ pub enum EnrolError {
         /// What went wrong.
         cause: String,
     },
+    /// The server has no room for another handshake, which is worth a retry later.
+    #[error("the server at {0} is busy with other new links")]
+    Crowded(SocketAddr),
     /// The token pins another CA. Its secret was not sent.
     #[error(
         "the join token is for another cluster than that of the server at {0}; check --server, and use the join.token \
@@ -66,7 +69,7 @@ pub enum EnrolError {
 impl EnrolError {
     /// Whether asking the same server again would fail in the same way.
     pub fn is_final(&self) -> bool {
-        !matches!(self, Self::Unreachable { .. })
+        !matches!(self, Self::Unreachable { .. } | Self::Crowded(_))
     }
 }
 
@@ -88,6 +91,7 @@ pub async fn enrol(
     let dialer = Dialer::new(token.map(|token| token.pin), None);
     let channel = dialer.connect(address).await.map_err(|error| match error {
         DialError::Unreachable { cause, .. } => unreachable(cause),
+        DialError::Crowded { .. } => EnrolError::Crowded(address),
         DialError::OtherCluster { .. } => EnrolError::OtherCluster(address),
         DialError::Rejected { .. } => refused(error.to_string()),
     })?;

@@ -8,14 +8,17 @@ use crate::Peer;
 /// against a distant or busy server.
 pub(crate) const QUIC_HEAD_START: Duration = Duration::from_millis(300);
 
+/// The same for a dialer whose last link was QUIC. Slowness is then likelier load, which a race would double.
+pub(crate) const PROVEN_QUIC_HEAD_START: Duration = Duration::from_secs(2);
+
 /// How much longer QUIC may take once TCP has failed. The server is probably down, but a firewall may pass only UDP.
 pub(crate) const QUIC_GRACE: Duration = Duration::from_secs(1);
 
 /// The longest that a handshake may take, at either end.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How often a quiet dialer pings. This also keeps NAT mappings open.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(3);
+/// How often a quiet dialer pings. This also keeps NAT mappings open. A feed's heartbeats come sooner, and so replace it.
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(4);
 
 /// The silence after which a connection is given up. A peer's close may be lost, so this is what frees its memory.
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,8 +29,9 @@ pub(crate) const MAX_STRANGERS: usize = 256;
 /// How many of those places one source may have. Behind a NAT that many handshakes run at once, and the rest wait.
 pub(crate) const MAX_STRANGERS_PER_SOURCE: usize = MAX_STRANGERS / 4;
 
-/// How many strangers of each transport may have a place or be waiting for one. Any more are turned away.
-pub(crate) const MAX_ARRIVALS: usize = 4096;
+/// How many strangers of each transport may have a place or be waiting for one. Any more are turned away: in a
+/// longer queue, every dialer would give up before its turn came.
+pub(crate) const MAX_ARRIVALS: usize = 2 * MAX_STRANGERS;
 
 /// How many of those may come from one source.
 pub(crate) const MAX_ARRIVALS_PER_SOURCE: usize = MAX_ARRIVALS / 4;
@@ -53,7 +57,7 @@ pub(crate) struct Allowance {
 
 impl Allowance {
     pub(crate) const ANONYMOUS: Self = Self { calls: 2, window: 64 << 10 };
-    pub(crate) const NODE: Self = Self { calls: 128, window: 8 << 20 };
+    pub(crate) const NODE: Self = Self { calls: 16, window: 8 << 20 };
     pub(crate) const SERVER: Self = Self { calls: 4096, window: 32 << 20 };
 
     pub(crate) fn of(peer: &Peer) -> Self {

@@ -126,7 +126,7 @@ mod tests {
     async fn one_source_gets_only_its_share_and_is_forgotten_when_it_leaves() {
         let strangers = Strangers::new();
         let arrivals = flood(&strangers, host(1));
-        assert_eq!(arrivals.len(), 1024);
+        assert_eq!(arrivals.len(), 128);
         let places = Vec::from_iter(join_all(arrivals.into_iter().map(Arrival::place)).await.into_iter().flatten());
         assert_eq!(places.len(), 64);
         assert_eq!([1, 2].map(|number| strangers.is_crowded_for(host(number))), [true, false]);
@@ -144,14 +144,14 @@ mod tests {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             place.is_some()
         };
-        assert_eq!(join_all(flood(&Strangers::new(), host(1)).into_iter().map(handshake)).await, [true; 1024]);
+        assert_eq!(join_all(flood(&Strangers::new(), host(1)).into_iter().map(handshake)).await, [true; 128]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn many_sources_together_are_bounded_too() {
         let strangers = Strangers::new();
         let arrivals = Vec::from_iter((0..5).flat_map(|number| flood(&strangers, host(number))));
-        assert_eq!(arrivals.len(), 4096);
+        assert_eq!(arrivals.len(), 512);
         assert_eq!(join_all(arrivals.into_iter().map(Arrival::place)).await.iter().flatten().count(), 256);
     }
 

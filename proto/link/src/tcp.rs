@@ -48,9 +48,13 @@ pub(crate) fn connector(mut config: rustls::ClientConfig) -> TlsConnector {
     Arc::new(config).into()
 }
 
-pub(crate) async fn connect(tls: &TlsConnector, local: SocketAddr, server: SocketAddr) -> Result<Channel, Failure> {
+pub(crate) async fn connect(
+    tls: &TlsConnector,
+    local: Option<SocketAddr>,
+    server: SocketAddr,
+) -> Result<Channel, Failure> {
     let socket = socket_for(server)?;
-    socket.bind(local)?;
+    local.map(|local| socket.bind(local)).transpose()?;
     let stream = socket.connect(server).await?;
     stream.set_nodelay(true)?;
     let mut stream = tls.connect(ServerName::try_from(SERVER_NAME).expect("the name is valid"), stream).await?;

@@ -9,8 +9,9 @@ use std::{
 
 use legation_proto::Progress;
 
-/// Five of these fit in the grace after which a silent node fails.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// Heartbeats are all that an idle link costs its server. One of these, the patience below and a move to another
+/// server fit in the grace after which a silent node fails.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// A killed server closes nothing, so a caller who has heard nothing for this long has it probed.
 const PROBE_AFTER: Duration = Duration::from_millis(200);
 /// How long a heartbeat may go unanswered while a caller waits. Being wrong costs only a look at another server.
@@ -82,6 +83,11 @@ impl Pulse {
 
     pub(super) fn current_at(&self) -> Option<Instant> {
         self.current_at
+    }
+
+    pub(super) fn quiet_until(&self) -> Option<Instant> {
+        let overdue = self.unanswered.front().map(|&(_, sent_at)| sent_at + IDLE_PATIENCE);
+        (!self.leaderless).then(|| overdue.unwrap_or(self.last_sent_at + HEARTBEAT_INTERVAL))
     }
 
     pub(super) fn trouble(&self, waiting: bool, now: Instant) -> Option<Trouble> {

@@ -146,7 +146,7 @@ fn a_view_goes_on_ageing_until_a_new_stream_confirms_it() {
 
 #[test]
 fn a_stall_is_noticed_sooner_while_a_caller_waits() {
-    for (waiting, noticed_after_millis) in [(true, 700), (false, 4000)] {
+    for (waiting, noticed_after_millis) in [(true, 700), (false, 5000)] {
         let mut rig = Rig::new();
         let start = rig.now;
         if waiting {

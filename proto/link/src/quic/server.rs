@@ -77,23 +77,25 @@ impl Server {
         let strangers = Strangers::new();
         while let Some(incoming) = self.endpoint.accept().await {
             let address = incoming.remote_address();
+            // A refusal costs neither end a handshake, and tells the dialer to come back later and not by TCP.
+            let Some(arrival) = strangers.arrive(address.ip()) else {
+                incoming.refuse();
+                continue;
+            };
             // Under load a dialer first proves its address, so that forged ones cannot take every place, or a host's.
             if strangers.is_crowded_for(address.ip()) && !incoming.remote_address_validated() {
                 let _ = incoming.retry();
-            } else if let Some(arrival) = strangers.arrive(address.ip()) {
-                let (routes, stop) = (routes.clone(), stop.clone());
-                tokio::spawn(async move {
-                    let Some(Some(place)) = stop.run_until_cancelled(arrival.place()).await else {
-                        return incoming.ignore();
-                    };
-                    if let Err(error) = serve_connection(incoming, routes, place).await {
-                        tracing::debug!(%address, %error, "QUIC handshake failed");
-                    }
-                });
-            } else {
-                // The dialer sends its first packet again, with backoff.
-                incoming.ignore();
+                continue;
             }
+            let (routes, stop) = (routes.clone(), stop.clone());
+            tokio::spawn(async move {
+                let Some(Some(place)) = stop.run_until_cancelled(arrival.place()).await else {
+                    return incoming.refuse();
+                };
+                if let Err(error) = serve_connection(incoming, routes, place).await {
+                    tracing::debug!(%address, %error, "QUIC handshake failed");
+                }
+            });
         }
     }
 }
