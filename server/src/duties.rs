@@ -22,6 +22,8 @@ use crate::{
 };
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// Judging reads every member.
+const JUDGING_INTERVAL: Duration = Duration::from_secs(1);
 /// A leader that was frozen or stalled for this long could not have heard anyone, and starts its clocks again.
 const BLIND_AFTER: Duration = Duration::from_secs(3);
 /// The index of a deleted thing is kept for one to two of these, which is longer than any blocking query lasts.
@@ -85,6 +87,7 @@ struct Tenure {
     expiry: Expiry,
     holding: bool,
     reviewed_at: Instant,
+    judge_at: Instant,
     /// When to prune next, and through which index.
     prune: (Instant, u64),
 }
@@ -93,12 +96,19 @@ impl Tenure {
     fn new(store: &Store, reap_after: Duration) -> Self {
         let now = Instant::now();
         let prune = (now + PRUNE_INTERVAL, store.position().index);
-        Self { liveness: Liveness::new(reap_after), expiry: Expiry::default(), holding: false, reviewed_at: now, prune }
+        Self {
+            liveness: Liveness::new(reap_after),
+            expiry: Expiry::default(),
+            holding: false,
+            reviewed_at: now,
+            judge_at: now,
+            prune,
+        }
     }
 
     fn review(&mut self, store: &Store, status: &Status, now: Instant) -> Vec<Kind> {
         self.reviewed_at = now;
-        let mut commands = self.judge_nodes(store, now);
+        let mut commands = if now >= self.judge_at { self.judge_nodes(store, now) } else { Vec::new() };
         let expired = first_few(self.expiry.review(store.session_timers(), now));
         commands.extend(expired.map(|sessions| Kind::ExpireSessions(SessionList { sessions })));
 
@@ -113,10 +123,11 @@ impl Tenure {
     }
 
     fn judge_nodes(&mut self, store: &Store, now: Instant) -> Vec<Kind> {
+        self.judge_at = now + JUDGING_INTERVAL;
         let verdict = self.liveness.review(store.members(), now, unix_millis());
         match (std::mem::replace(&mut self.holding, verdict.held > 0), verdict.held) {
             (false, 1..) => tracing::warn!(
-                "most nodes went silent at once, so the fault may be the servers' own: holding their health for up to {LONGEST_HOLD:?}"
+                "many nodes went silent at once, so the fault may be the servers' own: holding their health for up to {LONGEST_HOLD:?}"
             ),
             (true, 0) => tracing::warn!("no longer holding the health of silent nodes"),
             _ => {}

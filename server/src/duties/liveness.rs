@@ -10,7 +10,7 @@ use legation_store::Member;
 
 /// How long a node may be silent before it fails.
 pub const GRACE: Duration = Duration::from_secs(10);
-/// A node that has missed two heartbeats counts towards a mass silence.
+/// A node that has missed a heartbeat counts towards a mass silence.
 const QUIET_AFTER: Duration = Duration::from_secs(5);
 /// Fewer silent nodes than this are never a mass silence.
 const MASS_SILENCE: usize = 20;
@@ -23,6 +23,9 @@ pub struct Liveness {
     reap_after: Duration,
     /// By node id.
     nodes: HashMap<String, Sighting>,
+    first_review: Option<Instant>,
+    /// While a crowd is away: when it went, or when a node last came back.
+    crowd_stirred_at: Option<Instant>,
     holding_since: Option<Instant>,
 }
 
@@ -49,13 +52,15 @@ pub struct Verdict {
 impl Liveness {
     /// A record of no one, which removes nodes once they have been failed for `reap_after`.
     pub fn new(reap_after: Duration) -> Self {
-        Self { reap_after, nodes: HashMap::new(), holding_since: None }
+        Self { reap_after, nodes: HashMap::new(), first_review: None, crowd_stirred_at: None, holding_since: None }
     }
 
     /// Notes that some server has heard from the node with this id.
     pub fn heard(&mut self, id: &str, now: Instant) {
-        if let Some(sighting) = self.nodes.get_mut(id) {
-            sighting.at = now;
+        if let Some(sighting) = self.nodes.get_mut(id)
+            && now >= std::mem::replace(&mut sighting.at, now) + QUIET_AFTER
+        {
+            self.crowd_stirred_at = self.crowd_stirred_at.and(Some(now));
         }
     }
 
@@ -84,19 +89,22 @@ impl Liveness {
             }
         }
         self.nodes.retain(|_, seen| std::mem::take(&mut seen.is_member));
-        self.weigh_mass_silence(quiet >= MASS_SILENCE && quiet > alive / 2, now, &mut verdict);
+        self.weigh_mass_silence(quiet, alive, now, &mut verdict);
         verdict
     }
 
-    fn weigh_mass_silence(&mut self, is_mass_silence: bool, now: Instant, verdict: &mut Verdict) {
-        if is_mass_silence && !verdict.fail.is_empty() {
-            if now < *self.holding_since.get_or_insert(now) + LONGEST_HOLD {
-                verdict.held = std::mem::take(&mut verdict.fail).len();
-            }
-        } else if self.holding_since.take().is_some_and(|since| now < since + LONGEST_HOLD) {
-            // Most are back, so the rest are likely on their way.
-            self.nodes.clear();
-            verdict.fail.clear();
+    /// Thousands of links take longer than a grace to come back, so a hold lasts while they keep coming.
+    fn weigh_mass_silence(&mut self, quiet: usize, alive: usize, now: Instant, verdict: &mut Verdict) {
+        let is_most = quiet >= MASS_SILENCE && quiet > alive / 2;
+        let is_new_leader = now < *self.first_review.get_or_insert(now) + GRACE;
+        if is_most || is_new_leader && quiet >= MASS_SILENCE {
+            self.crowd_stirred_at.get_or_insert(now);
+        }
+        self.crowd_stirred_at.take_if(|at| !is_most && now >= *at + GRACE);
+        if self.crowd_stirred_at.is_none() || verdict.fail.is_empty() {
+            self.holding_since = None;
+        } else if now < *self.holding_since.get_or_insert(now) + LONGEST_HOLD {
+            verdict.held = std::mem::take(&mut verdict.fail).len();
         }
     }
 }
@@ -143,6 +151,13 @@ mod tests {
             }
         }
 
+        /// Reviews up to that second, and expects no node to fail.
+        fn run_until(&mut self, second: u64, talking: usize) {
+            while self.second < second {
+                assert_eq!(self.until(talking, |_| true).1.fail, []);
+            }
+        }
+
         fn first_failure(&mut self, talking: usize) -> (u64, usize) {
             let (second, verdict) = self.until(talking, |verdict| !verdict.fail.is_empty());
             (second, verdict.fail.len())
@@ -168,7 +183,9 @@ mod tests {
 
     #[test]
     fn a_third_of_the_nodes_or_all_of_a_few_fail_on_time() {
-        assert_eq!(Rig::new(90).first_failure(60), (10, 30));
+        let mut rig = Rig::new(90);
+        rig.run_until(21, 90);
+        assert_eq!(rig.first_failure(60), (30, 30));
         assert_eq!(Rig::new(19).first_failure(0), (10, 19));
     }
 
@@ -183,6 +200,15 @@ mod tests {
     fn stragglers_get_a_new_grace_when_a_mass_silence_ends() {
         let mut rig = Rig::new(40);
         assert_eq!(rig.until(0, |verdict| verdict.held == 40).0, 10);
-        assert_eq!(rig.first_failure(39), (22, 1));
+        assert_eq!(rig.first_failure(39), (21, 1));
+    }
+
+    #[test]
+    fn no_node_fails_while_a_crowd_is_still_returning_to_a_new_leader() {
+        let mut rig = Rig::new(100);
+        for (second, back) in (1..=8).map(|step| (5 * step + 1, 55 + 5 * step as usize)) {
+            rig.run_until(second, back);
+        }
+        assert_eq!(rig.first_failure(95), (46, 5));
     }
 }
