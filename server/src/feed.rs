@@ -10,7 +10,7 @@ mod tests;
 mod topic;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -56,7 +56,7 @@ pub struct Feed {
     /// Whether the store may be served without first asking a leader.
     loaded: bool,
     topics: BTreeMap<Query, Topic>,
-    links: BTreeMap<LinkId, Link>,
+    links: HashMap<LinkId, Box<Link>>,
     last_link: u64,
     unadmitted: BTreeSet<LinkId>,
     woken: BTreeSet<LinkId>,
@@ -71,7 +71,7 @@ impl Feed {
             store: Store::default(),
             loaded: false,
             topics: BTreeMap::new(),
-            links: BTreeMap::new(),
+            links: HashMap::new(),
             last_link: 0,
             unadmitted: BTreeSet::new(),
             woken: BTreeSet::new(),
@@ -88,7 +88,7 @@ impl Feed {
     pub fn set_servers(&mut self, servers: ServerList) {
         if self.servers != servers {
             self.servers = servers;
-            self.links.values_mut().for_each(Link::servers_changed);
+            self.links.values_mut().for_each(|link| link.servers_changed());
             self.woken.extend(self.links.keys());
         }
     }
@@ -128,21 +128,21 @@ impl Feed {
     /// Starts a stream.
     pub fn open(&mut self) -> LinkId {
         self.last_link += 1;
-        self.links.insert(LinkId(self.last_link), Link::default());
+        self.links.insert(LinkId(self.last_link), Box::default());
         LinkId(self.last_link)
     }
 
     /// Ends a stream.
     pub fn close(&mut self, link_id: LinkId) {
         self.unadmitted.remove(&link_id);
-        for (id, query) in self.links.remove(&link_id).into_iter().flat_map(Link::into_queries) {
+        for (id, query) in self.links.remove(&link_id).into_iter().flat_map(|link| link.into_queries()) {
             self.release(link_id, id, &query);
         }
     }
 
     /// Whether the link has room for the reply to another frame. While it has none, stop reading from it.
     pub fn wants_input(&self, link_id: LinkId) -> bool {
-        self.links.get(&link_id).is_some_and(Link::has_room)
+        self.links.get(&link_id).is_some_and(|link| link.has_room())
     }
 
     /// Takes a frame from a dataplane.

@@ -1,25 +1,29 @@
-//! The feed over gRPC: a task for each link, which moves frames and does the work that they need.
+//! The feed over gRPC: a stream for each link, which moves frames and does the work that they need.
+//!
+//! The transport polls it only when it has room, so what a slow dataplane has not taken stays in the feed, where it is
+//! merged.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, future::ready, sync::Arc};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream, FuturesUnordered},
+};
 use legation_link::Peer;
 use legation_proto::{
     DownBatch, Refusal, UpBatch, UpFrame,
     feed_server::{Feed, FeedServer},
     reply,
 };
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     calls::{self, Caller},
     feed::{Ticket, Work},
+    hub::Seat,
     server::Server,
 };
-
-type Outbound = mpsc::Sender<Result<DownBatch, Status>>;
 
 pub(crate) fn service(server: Arc<Server>) -> FeedServer<impl Feed> {
     FeedServer::new(Service(server))
@@ -29,19 +33,21 @@ struct Service(Arc<Server>);
 
 #[tonic::async_trait]
 impl Feed for Service {
-    type OpenStream = ReceiverStream<Result<DownBatch, Status>>;
+    type OpenStream = BoxStream<'static, Result<DownBatch, Status>>;
 
     async fn open(&self, request: Request<Streaming<UpBatch>>) -> Result<Response<Self::OpenStream>, Status> {
         let (node, id) = Peer::require_node(&request)?;
-        let (server, caller) = (self.0.clone(), Caller { node, id: id.to_string().into() });
-        // Room for one batch: what a slow dataplane has not taken stays in the feed, where it is merged.
-        let (outbound, batches) = mpsc::channel(1);
-        tokio::spawn(async move {
-            let served = serve(&server, &caller, request.into_inner(), &outbound);
-            let ending = server.stopping.run_until_cancelled(served).await;
-            tracing::debug!(node = caller.node, ?ending, "a link has ended");
+        let link = Box::new(Link {
+            server: self.0.clone(),
+            caller: Arc::new(Caller { node, id: id.to_string().into() }),
+            seat: self.0.hub.seat(),
+            inbound: request.into_inner(),
+            unread: VecDeque::new(),
+            working: FuturesUnordered::new(),
+            finished: Vec::new(),
         });
-        Ok(Response::new(ReceiverStream::new(batches)))
+        let batches = stream::unfold(link, |mut link| async { Some((Ok(link.next_batch().await?), link)) });
+        Ok(Response::new(batches.take_until(self.0.stopping.clone().cancelled_owned()).boxed()))
     }
 }
 
@@ -50,63 +56,78 @@ enum Done {
     Answered(u64, reply::Kind),
 }
 
-async fn serve(
-    server: &Server,
-    caller: &Caller,
-    mut inbound: Streaming<UpBatch>,
-    outbound: &Outbound,
-) -> Result<(), Status> {
-    let seat = server.hub.seat();
-    let mut unread: VecDeque<UpFrame> = VecDeque::new();
-    let mut working = FuturesUnordered::new();
-    let mut finished = Vec::new();
-    loop {
-        let (room, leader_contact) = (outbound.try_reserve().ok(), server.leader_contact());
-        let (batch, taken_all) = server.hub.feed(|feed| {
+struct Link {
+    server: Arc<Server>,
+    caller: Arc<Caller>,
+    seat: Seat,
+    inbound: Streaming<UpBatch>,
+    unread: VecDeque<UpFrame>,
+    working: FuturesUnordered<BoxFuture<'static, Done>>,
+    finished: Vec<Done>,
+}
+
+impl Link {
+    /// `None` once the dataplane has gone.
+    async fn next_batch(&mut self) -> Option<DownBatch> {
+        let mut may_have_more = true;
+        loop {
+            self.take_news(may_have_more).await?;
+            let batch = self.step();
+            may_have_more = batch.is_some();
+            match batch {
+                // A large topic is loading, and other links get their turn between its steps.
+                Some(batch) if batch.frames.is_empty() => tokio::task::yield_now().await,
+                Some(batch) => return Some(batch),
+                None => {}
+            }
+        }
+    }
+
+    /// Takes in whatever has happened, and waits for something to unless there may be more to send.
+    async fn take_news(&mut self, may_have_more: bool) -> Option<()> {
+        tokio::select! {
+            biased;
+            received = self.inbound.message(), if self.unread.is_empty() => {
+                let received = received.inspect_err(|status| tracing::debug!(node = self.caller.node, %status, "a link has broken"));
+                self.unread = received.ok()??.frames.into();
+                self.server.heard.insert([self.caller.id.clone()]);
+            }
+            Some(done) = self.working.next() => self.finished.push(done),
+            () = ready(()), if may_have_more => {}
+            () = self.seat.woken.notified() => {}
+        }
+        // Writes commit in batches, so their replies can share one too.
+        self.finished.extend(std::iter::from_fn(|| self.working.next().now_or_never().flatten()));
+        Some(())
+    }
+
+    fn step(&mut self) -> Option<DownBatch> {
+        let Self { server, caller, seat: Seat { link, .. }, unread, working, finished, .. } = self;
+        let leader_contact = server.leader_contact();
+        server.hub.feed(|feed| {
             for done in finished.drain(..) {
                 match done {
-                    Done::Confirmed(ticket, result) => feed.confirmed(seat.link, ticket, result),
-                    Done::Answered(id, reply) => feed.answered(seat.link, id, reply),
+                    Done::Confirmed(ticket, result) => feed.confirmed(*link, ticket, result),
+                    Done::Answered(id, reply) => feed.answered(*link, id, reply),
                 }
             }
-            while feed.wants_input(seat.link)
-                && let Some(frame) = unread.pop_front()
-            {
-                let work = frame.kind.and_then(|frame| feed.handle(seat.link, frame));
-                working.extend(work.map(|work| perform(server, caller, work)));
+            while let Some(frame) = unread.pop_front_if(|_| feed.wants_input(*link)) {
+                let work = frame.kind.and_then(|frame| feed.handle(*link, frame));
+                working.extend(work.map(|work| perform(server.clone(), caller.clone(), work).boxed()));
             }
-            (room.as_ref().and_then(|_| feed.poll_transmit(seat.link, leader_contact)), unread.is_empty())
-        });
-        let may_have_more = room.is_none() || batch.is_some();
-        if let Some((room, batch)) = room.zip(batch) {
-            room.send(Ok(batch));
-        }
-
-        tokio::select! {
-            received = inbound.message(), if taken_all => {
-                let Some(batch) = received? else { return Ok(()) };
-                server.heard.insert([caller.id.clone()]);
-                unread = batch.frames.into();
-            }
-            Some(done) = working.next() => {
-                // Writes commit in batches, so their replies can share one too.
-                finished.push(done);
-                finished.extend(std::iter::from_fn(|| working.next().now_or_never().flatten()));
-            }
-            Ok(_) = outbound.reserve(), if may_have_more => {}
-            () = seat.woken.notified() => {}
-            () = outbound.closed() => return Ok(()),
-        }
+            feed.poll_transmit(*link, leader_contact)
+        })
     }
 }
 
-async fn perform(server: &Server, caller: &Caller, work: Work) -> Done {
+async fn perform(server: Arc<Server>, caller: Arc<Caller>, work: Work) -> Done {
     match work {
         Work::Confirm(ticket) => {
             Done::Confirmed(ticket, server.consensus.read_barrier().await.map(drop).map_err(Into::into))
         }
         Work::Call(call) => {
-            Done::Answered(call.id, calls::answer(server, caller, call.kind).await.unwrap_or_else(reply::Kind::Refusal))
+            let answer = calls::answer(&server, &caller, call.kind).await;
+            Done::Answered(call.id, answer.unwrap_or_else(reply::Kind::Refusal))
         }
     }
 }

@@ -21,8 +21,8 @@ struct State {
 }
 
 /// A link's place in the feed, which it gives up when dropped.
-pub(crate) struct Seat<'a> {
-    hub: &'a Hub,
+pub(crate) struct Seat {
+    hub: Arc<Hub>,
     pub(crate) link: LinkId,
     /// The link has something new to send.
     pub(crate) woken: Arc<Notify>,
@@ -46,10 +46,10 @@ impl Hub {
         result
     }
 
-    pub(crate) fn seat(&self) -> Seat<'_> {
+    pub(crate) fn seat(self: &Arc<Self>) -> Seat {
         let mut state = self.state.lock();
         let link = state.feed.open();
-        Seat { hub: self, link, woken: state.wakers.entry(link).or_default().clone() }
+        Seat { hub: self.clone(), link, woken: state.wakers.entry(link).or_default().clone() }
     }
 
     /// Passes each published store to the feed, if no link has done so first.
@@ -61,7 +61,7 @@ impl Hub {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Seat {
     fn drop(&mut self) {
         let mut state = self.hub.state.lock();
         state.wakers.remove(&self.link);

@@ -127,7 +127,7 @@ async fn start(config: &Config) -> Result<Arc<Server>, StorageError> {
     }
     Ok(Arc::new(Server {
         consensus: Consensus::start(config.consensus.clone(), Replica::new(published.clone()), dialer).await?,
-        hub: Hub::new(config.consensus.datacenter.clone(), published.clone()),
+        hub: Hub::new(config.consensus.datacenter.clone(), published.clone()).into(),
         published,
         heard: presence::Heard::default(),
         unheard_since: Default::default(),

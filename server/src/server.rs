@@ -18,7 +18,7 @@ use crate::{hub::Hub, presence::Heard, replica::Published};
 pub(crate) struct Server {
     pub(crate) consensus: Consensus,
     pub(crate) published: Arc<Published>,
-    pub(crate) hub: Hub,
+    pub(crate) hub: Arc<Hub>,
     /// The nodes that have been heard from, here or, on a leader, anywhere.
     pub(crate) heard: Heard,
     /// Since when this server's calls have not reached the leader.

@@ -87,7 +87,8 @@ impl Sample {
     /// their nodes' meta if all of that fits too. Gives the number of answers, and of additional records.
     pub(super) fn write(&self, packet: &mut Vec<u8>, room: usize) -> (usize, usize) {
         let ReadyMade { answers, extras, .. } = &*self.of;
-        let mut additionals = Additionals { extras, is_written: vec![false; extras.len()], bytes: Vec::new(), count: 0 };
+        let mut additionals =
+            Additionals { extras, is_written: vec![false; extras.len()], bytes: Vec::new(), count: 0 };
         let mut given = Vec::with_capacity(self.order.len());
         for answer in self.order.iter().map(|&at| &answers[at]) {
             let (start, before) = (packet.len(), additionals.mark());

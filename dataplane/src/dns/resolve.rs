@@ -8,7 +8,10 @@ use legation_proto::{
     names::{fold, same},
     query::Kind,
 };
-use rand::{Rng, seq::{SliceRandom, index}};
+use rand::{
+    Rng,
+    seq::{SliceRandom, index},
+};
 
 use super::{
     lookup::{Lookup, ServiceLookup},
