@@ -11,7 +11,7 @@ use legation_store::Member;
 /// How long a node may be silent before it fails.
 pub const GRACE: Duration = Duration::from_secs(10);
 /// A node that has missed a heartbeat counts towards a mass silence.
-const QUIET_AFTER: Duration = Duration::from_secs(5);
+const QUIET_AFTER: Duration = Duration::from_secs(6);
 /// Fewer silent nodes than this are never a mass silence.
 const MASS_SILENCE: usize = 20;
 /// How long health is held through a mass silence.

@@ -1,11 +1,12 @@
 //! Keys, whose byte order is the order of answers.
 
-use std::{ops::Deref, sync::Arc};
+use std::{cmp::Ordering, ops::Deref};
 
 use bytes::Bytes;
 use imbl::OrdMap;
 use legation_proto::{Query, Tenancy, names::fold};
 use prost::Message;
+use triomphe::ThinArc;
 
 /// What a key names, which is its first byte. Snapshots hold keys of `Kv` and `Query`, so those numbers are fixed.
 #[derive(Clone, Copy)]
@@ -31,17 +32,19 @@ pub(crate) enum Space {
 }
 
 /// A space, a folded tenancy and a list of names. The key of a shorter list is a prefix of the longer one's.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key(Arc<[u8]>);
+///
+/// It is one word wide, since an instance is in a dozen lists, and each entry of those is two keys.
+#[derive(Clone, Debug)]
+pub(crate) struct Key(ThinArc<(), u8>);
 
 impl Key {
     pub(crate) fn new(space: Space, tenancy: &Option<Tenancy>, names: &[&str]) -> Self {
-        Self(encode(space, tenancy, names).into())
+        Self::from(&encode(space, tenancy, names)[..])
     }
 
     /// The prefix of a whole space, in every tenancy.
     pub(crate) fn space(space: Space) -> Self {
-        Self([space as u8].into())
+        Self::from(&[space as u8][..])
     }
 
     /// The key of what a node has one of, or the prefix of what it has many of.
@@ -56,12 +59,12 @@ impl Key {
 
     /// The key of a KV entry, which is also the prefix of those that start with it.
     pub(crate) fn kv(tenancy: &Option<Tenancy>, key: &str) -> Self {
-        Self([&encode(Space::Kv, tenancy, &[]), key.as_bytes()].concat().into())
+        Self::from(&[&encode(Space::Kv, tenancy, &[]), key.as_bytes()].concat()[..])
     }
 
     /// The key of a canonical query.
     pub(crate) fn query(query: &Query) -> Self {
-        Self([&[Space::Query as u8], query.encode_to_vec().as_slice()].concat().into())
+        Self::from(&[&[Space::Query as u8], query.encode_to_vec().as_slice()].concat()[..])
     }
 
     pub(crate) fn is_in(&self, space: Space) -> bool {
@@ -75,22 +78,50 @@ impl Key {
 
 impl From<&[u8]> for Key {
     fn from(bytes: &[u8]) -> Self {
-        Self(bytes.into())
+        Self(ThinArc::from_header_and_slice((), bytes))
     }
 }
+
+/// Below every other key.
+impl Default for Key {
+    fn default() -> Self {
+        Self::from(&[][..])
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(&**other)
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Key {}
 
 impl Deref for Key {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.0.slice
     }
 }
 
 /// Ends each name with a 0, and escapes the 0s inside it in a way that keeps their order.
 fn encode(space: Space, tenancy: &Option<Tenancy>, names: &[&str]) -> Vec<u8> {
     let Tenancy { partition, namespace, peer } = Tenancy::folded(tenancy.as_ref());
-    let mut key = vec![space as u8];
+    let mut key = Vec::with_capacity(64);
+    key.push(space as u8);
     for name in [partition.as_str(), &namespace, &peer].iter().chain(names) {
         for byte in name.bytes() {
             match byte {

@@ -46,8 +46,8 @@ pub(super) fn log_config(folder: &Folder) -> Result<Arc<raft_log::Config>, Stora
         flush_batch_wait: Some(Duration::from_micros(50)),
         ..chunked_wal::Config::new(dir)
     };
-    // Larger than a chunk, since raft-log cannot read the open chunk back from disk.
-    Ok(Arc::new(raft_log::Config { wal, log_cache_max_items: Some(32_768), log_cache_capacity: Some(16 << 20) }))
+    // raft-log keeps the open chunk in memory whatever this says. Beyond that, only a follower that lags reads the log.
+    Ok(Arc::new(raft_log::Config { wal, log_cache_max_items: Some(4096), log_cache_capacity: Some(8 << 20) }))
 }
 
 pub(crate) struct DiskJournal {
