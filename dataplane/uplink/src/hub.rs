@@ -70,6 +70,12 @@ impl Hub {
         self.state.lock().views.len()
     }
 
+    pub(crate) fn note_read(&self) {
+        if self.session(|session| session.note_read(Instant::now())) {
+            self.outgoing.notify_one();
+        }
+    }
+
     pub(crate) fn has_view(&self, query: &Query) -> bool {
         self.state.lock().leases.contains_key(query)
     }

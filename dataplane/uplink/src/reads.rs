@@ -81,6 +81,9 @@ impl Uplink {
     }
 
     async fn read_view(&self, view: &View, consistency: Consistency) -> Result<Reading, Refusal> {
+        if consistency != Consistency::Linearizable {
+            self.0.hub.note_read();
+        }
         // The age is taken first: an answer taken later can only be newer than it claims.
         let held = view.age().and_then(|age| Some(Reading { answer: view.current()?, age, local: true }));
         match (consistency, held) {

@@ -229,6 +229,11 @@ impl Session {
         Some(now.saturating_duration_since(current_at))
     }
 
+    /// Notes that a reader is told an age, which heartbeats then keep closer to the truth. Says whether one is due sooner.
+    pub fn note_read(&mut self, now: Instant) -> bool {
+        self.stream.as_mut().is_some_and(|stream| stream.pulse.read(now))
+    }
+
     /// When the stream was last known to have brought all that was committed.
     pub fn current_at(&self) -> Option<Instant> {
         self.stream.as_ref()?.pulse.current_at()

@@ -18,7 +18,7 @@ pub(crate) const QUIC_GRACE: Duration = Duration::from_secs(1);
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How often a quiet dialer pings. This also keeps NAT mappings open. A feed's heartbeats come sooner, and so replace it.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(4);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 /// The silence after which a connection is given up. A peer's close may be lost, so this is what frees its memory.
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);

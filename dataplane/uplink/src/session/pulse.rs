@@ -11,13 +11,17 @@ use legation_proto::Progress;
 
 /// Heartbeats are all that an idle link costs its server. One of these, the patience below and a move to another
 /// server fit in the grace after which a silent node fails.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+const IDLE_INTERVAL: Duration = Duration::from_secs(4);
+/// While readers are told their answers' age, which can be too high by as much as this.
+const READ_INTERVAL: Duration = Duration::from_secs(2);
+/// How long that lasts after such a read.
+const READ_SPELL: Duration = Duration::from_secs(60);
 /// A killed server closes nothing, so a caller who has heard nothing for this long has it probed.
 const PROBE_AFTER: Duration = Duration::from_millis(200);
 /// How long a heartbeat may go unanswered while a caller waits. Being wrong costs only a look at another server.
 const BUSY_PATIENCE: Duration = Duration::from_millis(500);
 /// The same while no one waits, when it is better that a server's pause does not move thousands of links.
-const IDLE_PATIENCE: Duration = Duration::from_secs(2);
+const IDLE_PATIENCE: Duration = Duration::from_millis(1500);
 /// Longer than an election takes.
 const LEADERLESS_AFTER: Duration = Duration::from_secs(2);
 const REMEMBERED_HEARTBEATS: usize = 16;
@@ -42,17 +46,26 @@ pub(super) struct Pulse {
     heard_at: Instant,
     current_at: Option<Instant>,
     leaderless: bool,
+    read_at: Option<Instant>,
 }
 
 impl Pulse {
     pub(super) fn new(now: Instant) -> Self {
         let unanswered = [(HELLO, now)].into();
-        Self { last_id: HELLO, last_sent_at: now, unanswered, heard_at: now, current_at: None, leaderless: false }
+        Self {
+            last_id: HELLO,
+            last_sent_at: now,
+            unanswered,
+            heard_at: now,
+            current_at: None,
+            leaderless: false,
+            read_at: None,
+        }
     }
 
     pub(super) fn poll_heartbeat(&mut self, waiting: bool, now: Instant) -> Option<u64> {
         let probe = waiting && self.unanswered.is_empty() && now >= self.heard_at + PROBE_AFTER;
-        if !probe && now < self.last_sent_at + HEARTBEAT_INTERVAL {
+        if !probe && now < self.heartbeat_due() {
             return None;
         }
         (self.last_id, self.last_sent_at) = (self.last_id + 1, now);
@@ -60,6 +73,18 @@ impl Pulse {
         self.unanswered.truncate(REMEMBERED_HEARTBEATS - 1);
         self.unanswered.push_back((self.last_id, now));
         Some(self.last_id)
+    }
+
+    fn heartbeat_due(&self) -> Instant {
+        let is_read = self.read_at.is_some_and(|at| at + READ_SPELL > self.last_sent_at);
+        self.last_sent_at + if is_read { READ_INTERVAL } else { IDLE_INTERVAL }
+    }
+
+    /// Notes a read that is told its age, and says whether that brings the next heartbeat forward.
+    pub(super) fn read(&mut self, now: Instant) -> bool {
+        let due = self.heartbeat_due();
+        self.read_at = Some(now);
+        self.heartbeat_due() < due
     }
 
     pub(super) fn heard(&mut self, now: Instant) {
@@ -87,7 +112,7 @@ impl Pulse {
 
     pub(super) fn quiet_until(&self) -> Option<Instant> {
         let overdue = self.unanswered.front().map(|&(_, sent_at)| sent_at + IDLE_PATIENCE);
-        (!self.leaderless).then(|| overdue.unwrap_or(self.last_sent_at + HEARTBEAT_INTERVAL))
+        (!self.leaderless).then(|| overdue.unwrap_or(self.heartbeat_due()))
     }
 
     pub(super) fn trouble(&self, waiting: bool, now: Instant) -> Option<Trouble> {

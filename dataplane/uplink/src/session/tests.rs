@@ -146,7 +146,7 @@ fn a_view_goes_on_ageing_until_a_new_stream_confirms_it() {
 
 #[test]
 fn a_stall_is_noticed_sooner_while_a_caller_waits() {
-    for (waiting, noticed_after_millis) in [(true, 700), (false, 5000)] {
+    for (waiting, noticed_after_millis) in [(true, 700), (false, 5500)] {
         let mut rig = Rig::new();
         let start = rig.now;
         if waiting {
@@ -201,4 +201,16 @@ fn an_order_that_was_sent_twice_and_then_refused_may_have_taken_effect() {
         let events = rig.receive(reply(id, reply::Kind::Refusal(Refusal::new(RefusalCode::Conflict, "no"))));
         assert!(matches!(&events[..], [Event::Replied(_, reply::Kind::Refusal(no))] if no.code() == expected));
     }
+}
+
+#[test]
+fn heartbeats_come_twice_as_often_for_a_while_after_a_read() {
+    let mut rig = Rig::new();
+    assert_eq!(rig.session.quiet_until(), Some(rig.now + 4 * SECOND));
+    assert_eq!([(); 2].map(|()| rig.session.note_read(rig.now)), [true, false]);
+    assert_eq!(rig.session.quiet_until(), Some(rig.now + 2 * SECOND));
+    rig.now += 60 * SECOND;
+    rig.sent();
+    rig.receive(down_frame::Kind::Progress(progress(1, 0)));
+    assert_eq!(rig.session.quiet_until(), Some(rig.now + 4 * SECOND));
 }
