@@ -20,7 +20,7 @@ use shard::{Assignment, Question};
 pub(crate) use shard::{INSTANCES_EACH, UPSTREAMS, serve_shard};
 pub(crate) use stalled::Stalled;
 
-/// A QUIC link holds two, and a TCP attempt may race it.
+/// A link holds one, and while it looks for another it may try both transports.
 const FILES_PER_LINK: usize = 3;
 const SPARE_FILES: usize = 256;
 const POLL: Duration = Duration::from_millis(100);

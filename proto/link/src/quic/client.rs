@@ -8,12 +8,11 @@ use std::sync::Arc;
 use http::{Request, Response};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Connection, Endpoint, EndpointConfig, TokioRuntime};
-use tokio::io::Interest;
-use tokio::net::UdpSocket;
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
 
+use super::socket::Socket;
 use super::{ALPN, frames, transport_config};
 use crate::Channel;
 use crate::channel::{Carrier, broken};
@@ -34,11 +33,9 @@ pub(crate) fn client_config(mut tls: rustls::ClientConfig) -> ClientConfig {
 }
 
 pub(crate) async fn connect(config: ClientConfig, local: SocketAddr, server: SocketAddr) -> Result<Channel, Failure> {
-    let socket = std::net::UdpSocket::bind(local)?;
-    socket.connect(server)?;
-    socket.set_nonblocking(true)?;
-    let errors = UdpSocket::from_std(socket.try_clone()?)?;
-    let endpoint = Endpoint::new(EndpointConfig::default(), None, socket, Arc::new(TokioRuntime))?;
+    let socket = Socket::connect(local, server)?;
+    let endpoint =
+        Endpoint::new_with_abstract_socket(EndpointConfig::default(), None, socket.clone(), Arc::new(TokioRuntime))?;
     let handshake = async {
         let connection = endpoint.connect_with(config, server, SERVER_NAME).map_err(io::Error::other)?.await?;
         // A TLS 1.3 client finishes before its certificate is judged, so wait for the server's word.
@@ -47,26 +44,14 @@ pub(crate) async fn connect(config: ClientConfig, local: SocketAddr, server: Soc
     };
     let connection = tokio::select! {
         connection = handshake => connection?,
-        refusal = refused(&errors) => return Err(refusal.into()),
+        refusal = socket.refused() => return Err(Failure::Unreachable(refusal.to_string())),
     };
     Ok(Channel::new(Carrier::Quic(connection.clone()), server, async move {
         tokio::select! {
             _ = connection.closed() => {}
-            _ = refused(&errors) => connection.close(0u8.into(), b"port unreachable"),
+            _ = socket.refused() => connection.close(0u8.into(), b"port unreachable"),
         }
     }))
-}
-
-/// Resolves when the server's host says that nothing listens on the port. QUIC ignores ICMP, and by itself would take
-/// a timeout to notice a dead server, where TCP takes a round trip.
-async fn refused(socket: &UdpSocket) -> io::Error {
-    loop {
-        let pending = || socket.take_error()?.ok_or_else(|| io::ErrorKind::WouldBlock.into());
-        match socket.async_io(Interest::ERROR, pending).await {
-            Ok(error) if error.kind() != io::ErrorKind::ConnectionRefused => {}
-            Ok(error) | Err(error) => return error,
-        }
-    }
 }
 
 pub(crate) async fn call(connection: &Connection, request: Request<Body>) -> Result<Response<Body>, Status> {

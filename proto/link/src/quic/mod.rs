@@ -5,6 +5,7 @@
 mod client;
 mod frames;
 mod server;
+mod socket;
 
 use std::time::Duration;
 

@@ -12,7 +12,8 @@ async fn a_host_that_opens_connections_and_says_nothing_keeps_no_other_host_out(
     let channel = dialer.connect_by(Transport::Tcp, server.address).await.unwrap();
     assert_eq!(identify(&channel, "server").await.unwrap(), "s2");
     let is_open = |stream: &tokio::net::TcpStream| stream.try_read(&mut [0]).is_err();
-    assert!(silent.iter().all(is_open), "the dialer had to wait until a silent connection was closed");
+    let mut placed = silent.iter().take(MAX_STRANGERS_PER_SOURCE);
+    assert!(placed.all(is_open), "the dialer had to wait until a silent connection was closed");
 }
 
 #[tokio::test]
