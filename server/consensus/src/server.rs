@@ -117,8 +117,9 @@ impl Shared {
     /// Notes that a leader, which had a quorum `age` ago, has committed up to `index`.
     pub(crate) fn heard_from_leader(&self, age: Duration, index: Option<u64>) {
         self.contact.record(age);
-        if let Some(at) = Instant::now().checked_sub(age) {
-            self.freshness.lock().record(Claim { index, at }, self.published.borrow().index);
+        let now = Instant::now();
+        if let Some(at) = now.checked_sub(age) {
+            self.freshness.lock().record(Claim { index, at }, self.published.borrow().index, now);
         }
     }
 

@@ -6,7 +6,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::Setback;
 use crate::limits::BATCH_BYTES;
 
-/// Beyond this many waiting requests, callers wait to be queued.
+/// Beyond this many waiting requests, callers try again later. One that waited for a place could be given it while
+/// its stalled link does not poll it.
 const QUEUE: usize = 4096;
 
 /// Bounds a batch of requests that weigh nothing.
@@ -30,7 +31,7 @@ impl<I, O> Batcher<I, O> {
     /// The request joins a round that has not begun, which is what makes a shared read barrier sound.
     pub(super) async fn submit(&self, request: I) -> Result<O, Setback> {
         let (answer, answered) = oneshot::channel();
-        self.0.send((request, answer)).await.map_err(Setback::from_error)?;
+        self.0.try_send((request, answer)).map_err(|_| Setback("too many requests are waiting".into()))?;
         answered.await.map_err(Setback::from_error)?
     }
 }
