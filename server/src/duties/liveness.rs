@@ -1,7 +1,7 @@
 //! Which nodes have gone silent, as a leader judges it. Only the transitions enter the log.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -24,6 +24,8 @@ pub struct Liveness {
     /// By node id.
     nodes: HashMap<String, Sighting>,
     first_review: Option<Instant>,
+    /// When the last few quiet nodes came back, oldest first.
+    returns: VecDeque<Instant>,
     /// While a crowd is away: when it went, or when a node last came back.
     crowd_stirred_at: Option<Instant>,
     holding_since: Option<Instant>,
@@ -52,7 +54,14 @@ pub struct Verdict {
 impl Liveness {
     /// A record of no one, which removes nodes once they have been failed for `reap_after`.
     pub fn new(reap_after: Duration) -> Self {
-        Self { reap_after, nodes: HashMap::new(), first_review: None, crowd_stirred_at: None, holding_since: None }
+        Self {
+            reap_after,
+            nodes: HashMap::new(),
+            first_review: None,
+            returns: VecDeque::new(),
+            crowd_stirred_at: None,
+            holding_since: None,
+        }
     }
 
     /// Notes that some server has heard from the node with this id.
@@ -61,6 +70,10 @@ impl Liveness {
             && now >= std::mem::replace(&mut sighting.at, now) + QUIET_AFTER
         {
             self.crowd_stirred_at = self.crowd_stirred_at.and(Some(now));
+            self.returns.push_back(now);
+            if self.returns.len() > MASS_SILENCE {
+                self.returns.pop_front();
+            }
         }
     }
 
@@ -97,7 +110,9 @@ impl Liveness {
     fn weigh_mass_silence(&mut self, quiet: usize, alive: usize, now: Instant, verdict: &mut Verdict) {
         let is_most = quiet >= MASS_SILENCE && quiet > alive / 2;
         let is_new_leader = now < *self.first_review.get_or_insert(now) + GRACE;
-        if is_most || is_new_leader && quiet >= MASS_SILENCE {
+        // Hosts that vanish do not come back in numbers, as the nodes of a lost server do.
+        let is_returning = self.returns.len() == MASS_SILENCE && now < self.returns[0] + GRACE;
+        if is_most || (is_new_leader || is_returning) && quiet >= MASS_SILENCE {
             self.crowd_stirred_at.get_or_insert(now);
         }
         self.crowd_stirred_at.take_if(|at| !is_most && now >= *at + GRACE);
@@ -201,6 +216,14 @@ mod tests {
         let mut rig = Rig::new(40);
         assert_eq!(rig.until(0, |verdict| verdict.held == 40).0, 10);
         assert_eq!(rig.first_failure(39), (21, 1));
+    }
+
+    #[test]
+    fn no_node_fails_while_those_of_a_lost_server_are_returning() {
+        let mut rig = Rig::new(300);
+        for (second, talking) in [(21, 300), (28, 200), (35, 230), (42, 260), (49, 290), (80, 300)] {
+            rig.run_until(second, talking);
+        }
     }
 
     #[test]
