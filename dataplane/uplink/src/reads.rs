@@ -107,6 +107,7 @@ impl Watch {
     /// A linearizable watch fails when the dataplane is out of touch with a leader, since silence would tell a lock's
     /// holder that it still has the lock.
     pub async fn next(&mut self) -> Result<Reading, Refusal> {
+        self.uplink.0.hub.note_read();
         let mut status = self.uplink.watch_status();
         let cut_off = async { drop(status.wait_for(|status| !status.in_touch).await) };
         tokio::select! {

@@ -50,6 +50,7 @@ pub struct Session {
     requests: BTreeMap<u64, Request>,
     /// Oldest first. Only the first is ever sent, so reads that arrive meanwhile share the second.
     barriers: VecDeque<u64>,
+    read_at: Option<Instant>,
     stream: Option<Stream>,
     events: VecDeque<Event>,
 }
@@ -95,6 +96,7 @@ impl Session {
             views: BTreeMap::new(),
             requests: BTreeMap::new(),
             barriers: VecDeque::new(),
+            read_at: None,
             stream: None,
             events: VecDeque::new(),
         }
@@ -152,7 +154,7 @@ impl Session {
         self.disconnected();
         self.stream = Some(Stream {
             greeted: false,
-            pulse: Pulse::new(now),
+            pulse: Pulse::new(now, self.read_at),
             unsent_views: self.views.keys().copied().collect(),
             unsent_requests: self.requests.keys().copied().collect(),
             cancelled: Vec::new(),
@@ -229,8 +231,10 @@ impl Session {
         Some(now.saturating_duration_since(current_at))
     }
 
-    /// Notes that a reader is told an age, which heartbeats then keep closer to the truth. Says whether one is due sooner.
+    /// Notes a read that depends on heartbeats, for its age or to learn that it is cut off. Says whether the next one
+    /// is due sooner.
     pub fn note_read(&mut self, now: Instant) -> bool {
+        self.read_at = Some(now);
         self.stream.as_mut().is_some_and(|stream| stream.pulse.read(now))
     }
 
@@ -353,8 +357,9 @@ impl Session {
             self.events.push_back(Event::View(id, Err(refusal.clone())));
         } else if self.barriers.front() == Some(&id) {
             self.barriers.pop_front();
-            if let (Some(sent_at), reply::Kind::BarrierPassed(_)) = (stream.barrier_sent_at.take(), &kind) {
+            if let (Some(sent_at), reply::Kind::BarrierPassed(position)) = (stream.barrier_sent_at.take(), &kind) {
                 stream.pulse.confirmed(sent_at);
+                self.saw(*position);
             }
             self.events.push_back(Event::Replied(id, kind));
         } else if let Some(request) = self.requests.remove(&id) {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use legation_proto::{
-    All, DownFrame, Position, Progress, Query, Reply, ServerList, Welcome, down_frame,
+    DownFrame, Position, Progress, Query, Reply, ServerList, Welcome, down_frame,
     limits::{CALLS_PER_LINK, CHUNK_BYTES, RESULT_BYTES},
     reply,
 };
@@ -169,7 +169,10 @@ impl Link {
 
     fn push_markers(&mut self, batch: &mut Batch, world: &World) {
         while let Some((_, id)) = self.barriers.pop_front_if(|(debt, _)| self.debts.settled_through(*debt)) {
-            batch.push(down_frame::Kind::Reply(Reply { id, kind: Some(reply::Kind::BarrierPassed(All {})) }));
+            batch.push(down_frame::Kind::Reply(Reply {
+                id,
+                kind: Some(reply::Kind::BarrierPassed(world.store.position())),
+            }));
         }
         if self.progress.is_none() {
             self.progress = self.heartbeat.take().map(|heartbeat| (self.debts.last, world.progress(heartbeat)));

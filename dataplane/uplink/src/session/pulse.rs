@@ -12,10 +12,11 @@ use legation_proto::Progress;
 /// Heartbeats are all that an idle link costs its server. One of these, the patience below and a move to another
 /// server fit in the grace after which a silent node fails.
 const IDLE_INTERVAL: Duration = Duration::from_secs(4);
-/// While readers are told their answers' age, which can be too high by as much as this.
+/// While reads depend on them. An age can be too high by this much, and a lock's holder must learn that it is cut off
+/// within what the grace leaves after this and the servers' own report.
 const READ_INTERVAL: Duration = Duration::from_secs(2);
-/// How long that lasts after such a read.
-const READ_SPELL: Duration = Duration::from_secs(60);
+/// How long that lasts after such a read, which is longer than any blocks for.
+const READ_SPELL: Duration = Duration::from_secs(11 * 60);
 /// A killed server closes nothing, so a caller who has heard nothing for this long has it probed.
 const PROBE_AFTER: Duration = Duration::from_millis(200);
 /// How long a heartbeat may go unanswered while a caller waits. Being wrong costs only a look at another server.
@@ -50,7 +51,7 @@ pub(super) struct Pulse {
 }
 
 impl Pulse {
-    pub(super) fn new(now: Instant) -> Self {
+    pub(super) fn new(now: Instant, read_at: Option<Instant>) -> Self {
         let unanswered = [(HELLO, now)].into();
         Self {
             last_id: HELLO,
@@ -59,7 +60,7 @@ impl Pulse {
             heard_at: now,
             current_at: None,
             leaderless: false,
-            read_at: None,
+            read_at,
         }
     }
 
@@ -80,7 +81,7 @@ impl Pulse {
         self.last_sent_at + if is_read { READ_INTERVAL } else { IDLE_INTERVAL }
     }
 
-    /// Notes a read that is told its age, and says whether that brings the next heartbeat forward.
+    /// Notes a read that depends on heartbeats, and says whether that brings the next heartbeat forward.
     pub(super) fn read(&mut self, now: Instant) -> bool {
         let due = self.heartbeat_due();
         self.read_at = Some(now);

@@ -1,4 +1,4 @@
-use legation_proto::{All, DownFrame, KvEntry, Progress, RefusalCode, Row, RowChange, Welcome, query};
+use legation_proto::{DownFrame, KvEntry, Progress, RefusalCode, Row, RowChange, Welcome, query};
 
 use super::*;
 
@@ -101,7 +101,7 @@ fn reads_share_only_a_barrier_that_is_not_yet_sent() {
     let second = rig.session.barrier();
     assert_ne!(second, first);
     assert_eq!(rig.sent(), []);
-    rig.receive(reply(first, reply::Kind::BarrierPassed(All {})));
+    rig.receive(reply(first, reply::Kind::BarrierPassed(at(1))));
     assert_eq!(rig.sent(), [up_frame::Kind::Barrier(second)]);
 }
 
@@ -208,9 +208,20 @@ fn heartbeats_come_twice_as_often_for_a_while_after_a_read() {
     let mut rig = Rig::new();
     assert_eq!(rig.session.quiet_until(), Some(rig.now + 4 * SECOND));
     assert_eq!([(); 2].map(|()| rig.session.note_read(rig.now)), [true, false]);
+    rig.reconnect();
     assert_eq!(rig.session.quiet_until(), Some(rig.now + 2 * SECOND));
-    rig.now += 60 * SECOND;
+    rig.now += 11 * 60 * SECOND;
     rig.sent();
     rig.receive(down_frame::Kind::Progress(progress(1, 0)));
     assert_eq!(rig.session.quiet_until(), Some(rig.now + 4 * SECOND));
+}
+
+#[test]
+fn a_first_answer_that_a_barrier_has_passed_cannot_come_from_a_server_behind_it() {
+    let mut rig = Rig::new();
+    rig.session.subscribe(tree(), None);
+    let barrier = rig.session.barrier();
+    rig.sent();
+    rig.receive(reply(barrier, reply::Kind::BarrierPassed(at(9))));
+    assert_eq!(rig.reconnect()[0], up_frame::Kind::Hello(at(9)));
 }
