@@ -85,7 +85,8 @@ impl Swarm {
             if away == 0 || start.elapsed() > patience {
                 return away;
             }
-            std::thread::sleep(POLL);
+            // Each answer takes the swarm a look at every member.
+            std::thread::sleep(10 * POLL);
         }
     }
 

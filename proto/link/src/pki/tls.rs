@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::aws_lc_rs::{cipher_suite, kx_group};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVerifier};
@@ -18,7 +19,12 @@ use super::{ClusterKey, Pin, sha256};
 /// The name in every server's certificate. Dialers want any server of the cluster, whatever its address.
 pub(crate) const SERVER_NAME: &str = "server.legation.internal";
 
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(crypto::aws_lc_rs::default_provider()));
+/// Both ends are ours. With the default groups a dialer also makes a P-384 key, which no server would choose.
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519];
+    let cipher_suites = vec![cipher_suite::TLS13_AES_128_GCM_SHA256, cipher_suite::TLS13_AES_256_GCM_SHA384];
+    Arc::new(CryptoProvider { kx_groups, cipher_suites, ..crypto::aws_lc_rs::default_provider() })
+});
 
 /// A certificate chain with its key.
 pub(crate) struct Identity(Arc<SingleCertAndKey>);
