@@ -15,8 +15,9 @@ use crate::{MAX_COMMAND_BYTES, REQUEST_DEADLINE, Unavailable, net::Target, serve
 /// The wait before another attempt, unless a new leader turns up sooner.
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Batches of proposals in flight: enough to keep the log busy while earlier ones are being synced.
-const PROPOSAL_ROUNDS: usize = 16;
+/// Batches of proposals in flight: enough to keep the log busy while an earlier one is being synced. With more, each
+/// is smaller, and most of a write's cost is its batch's.
+const PROPOSAL_ROUNDS: usize = 2;
 
 /// A leader confirms one read round at a time, so one more keeps it busy.
 const READ_ROUNDS: usize = 2;
