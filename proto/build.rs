@@ -1,6 +1,11 @@
 //! Generates the messages and services, with a compiler written in Rust so that no `protoc` is needed.
 
-const FILES: [&str; 3] = ["legation/v1/command.proto", "legation/v1/feed.proto", "legation/v1/presence.proto"];
+const FILES: [&str; 4] = [
+    "legation/v1/command.proto",
+    "legation/v1/federation.proto",
+    "legation/v1/feed.proto",
+    "legation/v1/presence.proto",
+];
 
 /// Messages that are keys of ordered maps.
 const ORDERED: &[&str] = &["Tenancy", "Query", "All", "InstancesQuery", "ResourceQuery", "Bearer", "Pattern"];
@@ -8,6 +13,10 @@ const ORDERED: &[&str] = &["Tenancy", "Query", "All", "InstancesQuery", "Resourc
 /// Large or rare fields, which would otherwise set the size of every row, operation or service.
 const BOXED: &[&str] = &[
     "Service.proxy",
+    "Service.provenance",
+    "Row.kind.gateway_service",
+    "Command.kind.import",
+    "Call.kind.peering",
     "Check.definition",
     "Credential.tenancy",
     "Bearer.tenancy",
@@ -48,6 +57,11 @@ const SECRET: &[&str] = &[
     ".legation.v1.LoginReply",
     ".legation.v1.OidcUrlRequest",
     ".legation.v1.OidcCallback",
+    ".legation.v1.PeerProof",
+    ".legation.v1.PeeringToken",
+    ".legation.v1.PeeringRequest",
+    ".legation.v1.PeeringReply",
+    ".legation.v1.Replicate",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -7,11 +7,15 @@ const FILES: &[&str] = &[
     "legation/acl/v1/login.proto",
     "legation/catalog/v2/catalog.proto",
     "legation/discovery/v1/prepared.proto",
+    "legation/federation/v1/federation.proto",
     "legation/link/v1/link.proto",
     "legation/mesh/v1/defaults.proto",
+    "legation/mesh/v1/exports.proto",
+    "legation/mesh/v1/gateways.proto",
     "legation/mesh/v1/intentions.proto",
     "legation/mesh/v1/jwt.proto",
     "legation/mesh/v1/routing.proto",
+    "legation/peering/v1/peering.proto",
     "legation/tenancy/v1/tenancy.proto",
 ];
 
@@ -21,6 +25,9 @@ const SECRET: &[&str] = &[
     ".legation.acl.v1.OidcConfig",
     ".legation.acl.v1.Token",
     ".legation.discovery.v1.PreparedQuery",
+    ".legation.mesh.v1.BoundCertificate",
+    ".legation.mesh.v1.InlineCertificate",
+    ".legation.peering.v1.Peering",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{Check, Health, Instance, Service, ServiceKind, Tenancy, Weights};
+use crate::{Check, Health, Instance, MeshGatewayMode, Service, ServiceAddress, ServiceKind, Tenancy, Weights};
 
 /// The id of the check that says whether a node's dataplane is alive. Clients know it by Consul's name.
 pub const LIVENESS_CHECK: &str = "serfHealth";
@@ -40,7 +40,78 @@ impl FromStr for Health {
     }
 }
 
+/// `HOST:PORT`.
+impl fmt::Display for ServiceAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (host, port) = (self.address.trim_matches(['[', ']']), self.port);
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+impl ServiceKind {
+    /// Every kind.
+    pub const ALL: [Self; 6] = [
+        Self::Typical,
+        Self::ConnectProxy,
+        Self::MeshGateway,
+        Self::TerminatingGateway,
+        Self::IngressGateway,
+        Self::ApiGateway,
+    ];
+
+    /// The word for it in the API, which is empty for a typical service.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Typical => "",
+            Self::ConnectProxy => "connect-proxy",
+            Self::MeshGateway => "mesh-gateway",
+            Self::TerminatingGateway => "terminating-gateway",
+            Self::IngressGateway => "ingress-gateway",
+            Self::ApiGateway => "api-gateway",
+        }
+    }
+
+    /// Whether it is an Envoy with no application of its own.
+    pub fn is_gateway(self) -> bool {
+        !matches!(self, Self::Typical | Self::ConnectProxy)
+    }
+}
+
+impl MeshGatewayMode {
+    /// Every mode that can be asked for.
+    pub const ALL: [Self; 3] = [Self::None, Self::Local, Self::Remote];
+
+    /// The word for it in the API.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unspecified => "",
+            Self::None => "none",
+            Self::Local => "local",
+            Self::Remote => "remote",
+        }
+    }
+}
+
 impl Service {
+    /// The meta key by which a mesh gateway, with the value `1`, offers to carry the servers' own traffic.
+    pub const CARRIES_SERVERS: &str = "consul-wan-federation";
+
+    /// Whether it is an Envoy: a sidecar or a gateway.
+    pub fn is_proxy(&self) -> bool {
+        self.kind() != ServiceKind::Typical
+    }
+
+    /// Whether it is a mesh gateway through which servers may call those of other datacenters.
+    pub fn carries_servers(&self) -> bool {
+        self.kind() == ServiceKind::MeshGateway
+            && self.meta.get(Self::CARRIES_SERVERS).is_some_and(|value| value == "1")
+    }
+
+    /// The name in its certificate, if it is a proxy.
+    pub fn identity(&self) -> &str {
+        self.mesh_destination().unwrap_or(&self.name)
+    }
+
     /// Its weights, which are 1 and 1 unless it has others.
     pub fn effective_weights(&self) -> Weights {
         self.weights.unwrap_or(Weights { passing: 1, warning: 1 })
@@ -59,6 +130,7 @@ impl Service {
         match self.kind() {
             ServiceKind::ConnectProxy => self.proxy.as_ref().map(|proxy| proxy.destination_service_name.as_str()),
             ServiceKind::Typical => self.connect_native.then_some(&self.name),
+            _ => None,
         }
     }
 }
@@ -73,6 +145,22 @@ impl Instance {
     pub fn address(&self) -> &str {
         let own = self.service.as_ref().map(|service| service.address.as_str()).filter(|address| !address.is_empty());
         own.or(self.node.as_ref().map(|node| node.address.as_str())).unwrap_or_default()
+    }
+
+    /// Its address and port, for callers in its own network.
+    pub fn lan_address(&self) -> ServiceAddress {
+        ServiceAddress { address: self.address().into(), port: self.service.as_ref().map_or(0, |service| service.port) }
+    }
+
+    /// The same for other datacenters and peers: what the service or else its node has tagged `wan`, if anything.
+    pub fn wan_address(&self) -> ServiceAddress {
+        let lan = self.lan_address();
+        let own = self.service.as_ref().and_then(|service| service.tagged_addresses.get("wan"));
+        let is_at_node = self.service.as_ref().is_none_or(|service| service.address.is_empty());
+        let of_node = self.node.as_ref().and_then(|node| node.tagged_addresses.get("wan")).filter(|_| is_at_node);
+        let address = own.map(|own| &own.address).or(of_node).filter(|address| !address.is_empty());
+        let port = own.map(|own| own.port).filter(|port| *port != 0);
+        ServiceAddress { address: address.cloned().unwrap_or(lan.address), port: port.unwrap_or(lan.port) }
     }
 
     /// Its share of traffic in its present health, which is 0 when critical.

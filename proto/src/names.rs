@@ -38,7 +38,28 @@ pub fn parse_datacenter(name: &str) -> Result<String, Refusal> {
     Err(Refusal::invalid(format!("{name:?} is not a datacenter: use 1 to 63 letters, digits, dashes or underscores")))
 }
 
+/// The server name for which a mesh gateway finds a server of a federated datacenter: the one with this id, or any.
+pub fn wan_server_name(datacenter: &str, id: Option<&str>) -> String {
+    format!("{}.server.{datacenter}.legation.internal", id.unwrap_or("any"))
+}
+
+/// The server name for which a mesh gateway finds a server that a peer calls.
+pub fn peering_server_name(datacenter: &str, trust_domain: &str) -> String {
+    format!("server.{datacenter}.peering.{trust_domain}")
+}
+
 impl CaRoots {
+    /// No roots, and only what names in this trust domain and datacenter are made from.
+    pub fn naming(trust_domain: &str, datacenter: &str) -> Self {
+        Self { trust_domain: trust_domain.into(), datacenter: datacenter.into(), ..Self::default() }
+    }
+
+    /// The wildcard that covers the server name of every service in a partition.
+    pub fn server_names_in(&self, partition: &str) -> String {
+        let name = self.server_name(Tenancy::written(partition, "").as_ref(), "");
+        format!("*.{}", name.splitn(3, '.').last().unwrap_or_default())
+    }
+
     /// The URI that a service's leaf certificate carries.
     ///
     /// Envoy can ignore ASCII case alone, so any other name is folded: no spelling then escapes an intention.

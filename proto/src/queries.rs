@@ -20,6 +20,21 @@ impl Query {
         Self::new(Kind::Instances(InstancesQuery { service: service.into(), mesh: true, with_checks: true }))
     }
 
+    /// A partition's mesh gateways, with their checks.
+    pub fn mesh_gateways() -> Self {
+        Self::new(Kind::MeshGateways(All {}))
+    }
+
+    /// Whether it is about the catalog, of which a peer may have exported a part.
+    pub fn is_of_catalog(&self) -> bool {
+        use Kind::*;
+        self.kind.as_ref().is_some_and(|kind| {
+            matches!(kind, Nodes(_) | NodeWithId(_) | NodeContents(_) | NodeServices(_) | NodeChecks(_) | NodeSuffix(_))
+                || matches!(kind, ServiceNames(_) | Instances(_) | AllInstances(_) | VirtualIp(_) | IngressOf(_))
+                || matches!(kind, ServiceChecks(_) | AllChecks(_) | ChecksWithStatus(_) | ChecksWithNodes(_))
+        })
+    }
+
     /// The nodes and services at an address.
     pub fn at_address(ip: IpAddr) -> Self {
         Self::new(Kind::AtAddress(ip.to_string()))
@@ -77,6 +92,8 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::ServiceChecks(name)
         | Kind::VirtualIp(name)
         | Kind::UpstreamsOf(name)
+        | Kind::GatewayServices(name)
+        | Kind::IngressOf(name)
         | Kind::Session(name)
         | Kind::OwnedBy(name)
         | Kind::ChainEntries(name)
@@ -96,6 +113,9 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::Members(_)
         | Kind::Events(_)
         | Kind::Intentions(_)
+        | Kind::MeshServices(_)
+        | Kind::MeshGateways(_)
+        | Kind::Replicated(_)
         | Kind::Permissions(_)
         | Kind::CaRoots(_) => None,
     }

@@ -2,7 +2,24 @@
 
 use std::fmt;
 
-use crate::{Authority, CaChange, Credential, Initialize, RestoreChunk, credential};
+use crate::{
+    Authority, CaChange, Credential, Initialize, PeerProof, PeeringReply, PeeringRequest, PeeringToken, Replicate,
+    RestoreChunk, credential, peering_request,
+};
+
+/// Gives messages that hold a secret a `Debug` which shows only their names.
+#[macro_export]
+macro_rules! opaque {
+    ($($message:ty),*) => {$(
+        impl std::fmt::Debug for $message {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($message)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque!(PeerProof, PeeringReply, PeeringRequest, peering_request::Kind, PeeringToken, Replicate);
 
 impl fmt::Debug for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,6 +6,9 @@ use tonic::{Code, Status};
 
 use crate::{Outcome, Refusal, RefusalCode};
 
+/// Clients match this.
+const NO_PATH: &str = "No path to datacenter";
+
 impl Refusal {
     /// A refusal with a message that names the cause.
     pub fn new(code: RefusalCode, message: impl Into<String>) -> Self {
@@ -30,6 +33,21 @@ impl Refusal {
     /// No server or no quorum answered.
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(RefusalCode::Unavailable, message)
+    }
+
+    /// The datacenter is not one of the federation's.
+    pub fn no_path_to(datacenter: &str) -> Self {
+        Self::out_of_reach(datacenter, "it is not federated with this one")
+    }
+
+    /// No server of a datacenter answers.
+    pub fn out_of_reach(datacenter: &str, cause: impl fmt::Display) -> Self {
+        Self::unavailable(format!("{NO_PATH} {datacenter:?}: {cause}"))
+    }
+
+    /// Whether it is one of those two, and so says nothing of this datacenter's servers.
+    pub fn is_for_want_of_a_path(&self) -> bool {
+        self.code() == RefusalCode::Unavailable && self.message.starts_with(NO_PATH)
     }
 
     /// What it means for an order that was sent twice, whose first sending may be the reason for it.

@@ -15,9 +15,20 @@ pub trait ResourceType: Message + Default + Clone + PartialEq {
     /// Whether it describes this installation and not its data, so that restoring a backup leaves it as it is.
     const SURVIVES_RESTORE: bool = false;
 
+    /// Whether a federation's primary datacenter keeps it for all the others.
+    const REPLICATED: bool = false;
+
+    /// Whether callers may at most read it and delete it.
+    const WRITTEN_BY_SERVERS: bool = false;
+
     /// The lowest cluster version in which every server knows this type, and each field that this value uses.
     fn version_needed(&self) -> u32 {
         1
+    }
+
+    /// Whether this value is [replicated](Self::REPLICATED).
+    fn is_replicated(&self) -> bool {
+        Self::REPLICATED
     }
 
     /// Puts the data in its one stored form, before it is validated.

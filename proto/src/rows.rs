@@ -1,8 +1,8 @@
 //! Typed access to rows.
 
 use crate::{
-    CaRoots, Check, Event, Instance, KvEntry, Membership, Node, Permissions, Resource, Row, Service, ServiceSummary,
-    Session, VirtualIp, row::Kind,
+    CaRoots, Check, Event, GatewayService, Instance, KvEntry, Membership, Node, Permissions, Resource, Row, Service,
+    ServiceSummary, Session, VirtualIp, row::Kind,
 };
 
 /// A message that a [`Row`] can hold.
@@ -43,5 +43,6 @@ row_types!(
     Membership,
     Event,
     VirtualIp,
+    GatewayService,
     Permissions
 );

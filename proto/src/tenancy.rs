@@ -65,6 +65,22 @@ impl Tenancy {
         Some(written)
     }
 
+    /// The same names, as this peer exports them or, with the empty name, as this cluster has them.
+    pub fn of_peer(tenancy: &Option<Self>, peer: &str) -> Option<Self> {
+        let tenancy = Self { peer: fold(peer), ..tenancy.clone().unwrap_or_default() };
+        Some(tenancy).filter(|tenancy| *tenancy != Self::default())
+    }
+
+    /// The peer that a tenancy is imported from, if any.
+    pub fn peer_in(tenancy: &Option<Self>) -> Option<&str> {
+        tenancy.as_ref().map(|tenancy| tenancy.peer.as_str()).filter(|peer| !peer.is_empty())
+    }
+
+    /// The partition of a tenancy, with no namespace and no peer, in canonical form.
+    pub fn partition_in(tenancy: &Option<Self>) -> Option<Self> {
+        Self::canonical(Self::written(&tenancy.as_ref()?.partition, "").as_ref())
+    }
+
     /// The namespace, spelt out.
     pub fn namespace_name(&self) -> &str {
         if self.namespace.is_empty() { DEFAULT } else { &self.namespace }
@@ -81,7 +97,7 @@ impl Tenancy {
         is_plain && (1..=LONGEST_NAME).contains(&name.len()) && !name.starts_with('-') && !name.ends_with('-')
     }
 
-    /// Refuses a name that no namespace or partition can have. `what` is one of those two words.
+    /// Refuses a name that no namespace, partition or peer can have. `what` is one of those words.
     pub fn require_name(what: &str, name: &str) -> Result<(), Refusal> {
         if Self::is_name(name) {
             return Ok(());
@@ -100,13 +116,19 @@ fn folded_name(name: &str) -> String {
 impl Problems {
     /// Requires names that a partition and a namespace could have. Only the store knows whether they exist.
     pub fn tenancy(&mut self, tenancy: Option<&Tenancy>) {
+        self.tenancy_or_peer(tenancy);
+        let peer = tenancy.map_or("", |tenancy| &tenancy.peer);
+        self.require(peer.is_empty(), || format!("nothing can be put in the peer {peer:?}, which only exports"));
+    }
+
+    /// The same, where a peer may be named too.
+    pub fn tenancy_or_peer(&mut self, tenancy: Option<&Tenancy>) {
         let Some(Tenancy { partition, namespace, peer }) = tenancy else { return };
-        for (what, name) in [("partition", partition), ("namespace", namespace)] {
+        for (what, name) in [("partition", partition), ("namespace", namespace), ("peer", peer)] {
             if let (false, Err(refusal)) = (name.is_empty(), Tenancy::require_name(what, name)) {
                 self.require(false, || refusal.message);
             }
         }
-        self.require(peer.is_empty(), || format!("the peer {peer:?} does not exist"));
     }
 }
 
@@ -123,15 +145,16 @@ impl Query {
         use query::Kind::*;
         match &self.kind {
             // A uid is unique in the whole cluster.
-            Some(OwnedBy(_) | Intentions(_) | CaRoots(_) | Permissions(_)) => Scope::Cluster,
+            Some(OwnedBy(_) | Intentions(_) | CaRoots(_) | Permissions(_) | Replicated(_)) => Scope::Cluster,
             Some(
                 Nodes(_) | NodeWithId(_) | NodeContents(_) | NodeServices(_) | NodeChecks(_) | NodeSuffix(_)
                 | NodeSessions(_) | AtAddress(_) | Members(_) | Events(_) | AllInstances(_) | AllChecks(_)
-                | ChecksWithStatus(_) | ChecksWithNodes(_) | Sessions(_),
+                | ChecksWithStatus(_) | ChecksWithNodes(_) | Sessions(_) | MeshServices(_) | MeshGateways(_),
             ) => Scope::Partition,
             Some(
                 ServiceNames(_) | Instances(_) | ServiceChecks(_) | KvKey(_) | KvTree(_) | KvKeys(_) | Session(_)
-                | Resource(_) | Resources(_) | ChainEntries(_) | VirtualIp(_) | UpstreamsOf(_),
+                | Resource(_) | Resources(_) | ChainEntries(_) | VirtualIp(_) | UpstreamsOf(_) | GatewayServices(_)
+                | IngressOf(_),
             )
             | None => Scope::Namespace,
         }

@@ -75,6 +75,8 @@ pub(crate) async fn settle(server: &Server, config: &Config) {
         let mode = Resource::new(Mode::NAME, &Mode { mode: config.acl.into() });
         let change = match found {
             Some(_) => Change::new([write(Verb::Set, mode)]),
+            // The primary has the tokens.
+            None if server.secondary().is_some() => Change::new([write(Verb::Cas, mode)]),
             None => first_change(&server.store(), mode, &config.key.admin_token_hash()),
         };
         match (server.commit(command(Kind::Change(change))).await, found) {

@@ -50,6 +50,9 @@ impl Server {
         let Some(actions) = Some(actions()).filter(|actions| !actions.is_empty()) else { return Entry(None) };
         let mut line = json!({ "node": caller.node, "actions": actions, "result": "unknown" });
         line["node_id"] = Some(&*caller.id).filter(|id| !id.is_empty()).into();
+        if !bearer.datacenter.is_empty() {
+            line["datacenter"] = bearer.datacenter.as_str().into();
+        }
         let accessor_id = || self.store().grant(bearer).authorizer().map(|it| it.accessor_id().to_owned());
         line["accessor_id"] = match accessor_id() {
             // The token may be newer than this server's store.

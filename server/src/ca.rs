@@ -4,6 +4,7 @@
 
 mod chain;
 mod changes;
+mod delegation;
 mod issue;
 mod key;
 mod leaf;
@@ -22,7 +23,8 @@ use uuid::Uuid;
 
 use self::{chain::Chain, key::KeyKind};
 pub(crate) use self::{
-    changes::{answer, keep_forever},
+    changes::{answer, delegate, found_secondary, keep_forever},
+    delegation::require_same_mesh,
     signing::{Signing, sign_leaf},
 };
 use crate::{metrics::Lifetime, server::new_epoch};
@@ -68,6 +70,9 @@ fn own_certificates(authority: &Authority) -> Option<&str> {
 }
 
 fn active_chain(authority: &Authority) -> Result<Chain, Refusal> {
+    if !authority.delegation_pem.is_empty() {
+        return Chain::delegated(&authority.delegation_pem);
+    }
     Chain::read(own_certificates(authority).unwrap_or(&active(authority)?.1.certificate_pem))
 }
 

@@ -13,7 +13,7 @@ use tonic::{Request, Status};
 use uuid::Uuid;
 
 use crate::{
-    audit, ca, login,
+    audit, ca, federation, login, peering,
     rates::Activity,
     rollout,
     server::{Server, command, unix_millis},
@@ -36,13 +36,30 @@ impl Caller {
     pub(crate) fn new(node: String, id: &str) -> Self {
         Self { bearer: Bearer::node(&node, id), id: id.into(), node }
     }
+
+    /// A server of another datacenter.
+    pub(crate) fn server(name: String) -> Self {
+        Self { bearer: Bearer::server(), id: "".into(), node: name }
+    }
 }
 
 pub(crate) async fn answer(server: &Server, caller: &Caller, call: Call) -> Result<reply::Kind, Refusal> {
-    let (kind, bearer) = (call.kind.ok_or_else(unknown)?, caller.bearer.presenting(call.credential));
+    answer_for(server, caller, caller.bearer.presenting(call.credential), call.kind.ok_or_else(unknown)?).await
+}
+
+/// The same, once it is known who is behind the call's credential.
+pub(crate) async fn answer_for(
+    server: &Server,
+    caller: &Caller,
+    bearer: Bearer,
+    kind: call::Kind,
+) -> Result<reply::Kind, Refusal> {
     server.limits.admit(limited_as(&kind), &caller.bearer, &bearer)?;
     let entry = server.audit(caller, &bearer, || audit::of_call(&kind)).await;
-    let answer = carry_out(server, caller, bearer, kind).await;
+    let answer = match federation::destination(server, &bearer, &kind) {
+        Some(datacenter) => Box::pin(federation::forward(server, &datacenter, caller, bearer, kind)).await,
+        None => carry_out(server, caller, bearer, kind).await,
+    };
     entry.end_call(&answer);
     answer
 }
@@ -66,8 +83,12 @@ async fn carry_out(server: &Server, caller: &Caller, bearer: Bearer, kind: call:
         call::Kind::Rehearse(request) => {
             reply::Kind::Rehearsal(Box::pin(rollout::rehearse(server, bearer, *request)).await?.into())
         }
-        call::Kind::Keyring(request) => reply::Kind::Keyring(trust::answer(server, request).await?),
+        call::Kind::Keyring(request) => reply::Kind::Keyring(Box::pin(trust::answer(server, &bearer, request)).await?),
         call::Kind::Operator(request) => reply::Kind::Operator(server.consensus.operate(request).await?),
+        call::Kind::CatchUp(_) => reply::Kind::CaughtUp(All {}),
+        call::Kind::ListWan(_) => reply::Kind::Wan(federation::members(server, &bearer)),
+        call::Kind::Replication(_) => reply::Kind::Replication(Box::pin(federation::replication(server)).await?),
+        call::Kind::Peering(request) => reply::Kind::Peering(Box::pin(peering::obey(server, *request)).await?),
     })
 }
 
@@ -87,6 +108,10 @@ fn limited_as(call: &call::Kind) -> Activity {
         | call::Kind::Logout(_)
         | call::Kind::Canvass(_)
         | call::Kind::Rehearse(_)
+        | call::Kind::CatchUp(_)
+        | call::Kind::ListWan(_)
+        | call::Kind::Replication(_)
+        | call::Kind::Peering(_)
         | call::Kind::Ca(_) => Activity::Write,
         call::Kind::Login(_) | call::Kind::OidcUrl(_) => Activity::Login,
         call::Kind::SignLeaf(_) => Activity::Signing,
@@ -106,6 +131,9 @@ fn required(call: &call::Kind) -> Result<Option<Permission<'_>>, Refusal> {
         call::Kind::SignLeaf(leaf) => Some(Subject::Service.write().of(&leaf.service).within(&leaf.tenancy)),
         call::Kind::Keyring(request) => Some(trust::required(request)?),
         call::Kind::Ca(_) => Some(Subject::Operator.write()),
+        // The list is cut down to what the caller may see, and the other two tell of no data.
+        call::Kind::ListWan(_) | call::Kind::CatchUp(_) | call::Kind::Replication(_) => None,
+        call::Kind::Peering(request) => Some(Subject::Peering.write().within(&request.tenancy)),
         call::Kind::Operator(request) => match request.kind.as_ref().ok_or_else(unknown)? {
             // Every dataplane is told the servers anyway.
             ListServers(_) => None,

@@ -13,18 +13,7 @@ use crate::server::Server;
 
 /// Runs the controllers whenever this server leads. Each term begins with a full pass, and so mends what the last left.
 pub(crate) async fn run_forever(server: &Server) {
-    let mut status = server.consensus.status();
-    loop {
-        let Ok(term) = status.wait_for(|status| status.is_leader).await.map(|status| status.term) else { return };
-        // What earlier leaders committed must be applied before anything is derived from it.
-        if server.current_store().await.is_err() {
-            continue;
-        }
-        tokio::select! {
-            () = run_all(server) => return,
-            _ = status.wait_for(|status| !status.is_leader || status.term != term) => {}
-        }
-    }
+    server.whenever_leading(|| run_all(server)).await;
 }
 
 /// The Raft backend, which writes only on the leader.

@@ -10,7 +10,7 @@ use std::{
 
 use expiry::Expiry;
 use legation_consensus::Status;
-use legation_proto::{Change, MemberList, Op, Prune, Resource, SessionList, Verb, command::Kind};
+use legation_proto::{Change, Initialize, MemberList, Op, Prune, Resource, SessionList, Verb, command::Kind};
 use legation_store::Store;
 use liveness::{LONGEST_HOLD, Liveness};
 use tokio::time::{sleep, timeout};
@@ -33,7 +33,7 @@ const ITEMS_PER_COMMAND: usize = 1000;
 
 /// Carries out the duties whenever this server leads.
 pub(crate) async fn run_forever(server: &Server, config: &Config) {
-    let mut status = server.consensus.status();
+    let (mut status, mut complaint) = (server.consensus.status(), String::new());
     loop {
         let Ok(term) = status.wait_for(|status| status.is_leader).await.map(|status| status.term) else { return };
         // What earlier leaders committed must be applied before any of it is judged.
@@ -41,7 +41,9 @@ pub(crate) async fn run_forever(server: &Server, config: &Config) {
         if !store.is_initialized() {
             let supported = supported_version(&status.borrow());
             if let Err(error) = found(server, config, supported).await {
-                tracing::error!(%error, "cannot found the cluster");
+                if std::mem::replace(&mut complaint, error.to_string()) != complaint {
+                    tracing::error!(%error, "cannot found the cluster; still trying");
+                }
                 sleep(REVIEW_INTERVAL).await;
             }
             continue;
@@ -67,8 +69,13 @@ pub(crate) async fn run_forever(server: &Server, config: &Config) {
 async fn found(server: &Server, config: &Config, supported_version: u32) -> Result<(), Box<dyn Error + Send + Sync>> {
     let datacenter = &config.consensus.datacenter;
     let Some(path) = &config.bootstrap_from else {
-        let mut founding = ca::found(datacenter, SystemTime::now())?;
-        founding.default_leaf_seconds = config.leaf_ttl.as_secs();
+        let founding = match server.secondary() {
+            Some(federation) => ca::found_secondary(server, federation, datacenter).await?,
+            None => Initialize {
+                default_leaf_seconds: config.leaf_ttl.as_secs(),
+                ..ca::found(datacenter, SystemTime::now())?
+            },
+        };
         server.commit_as_leader(Kind::Initialize(founding)).await?;
         return Ok(());
     };

@@ -7,6 +7,7 @@
 mod holders;
 mod inquiries;
 mod link;
+mod mirror;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -19,12 +20,14 @@ use std::{
 
 use holders::{Holder, Holders};
 use legation_proto::{
-    Bearer, Call, DownBatch, Position, Problems, Query, Refusal, RefusalCode, ServerList, limits::VIEWS_PER_LINK,
+    Bearer, Call, DownBatch, Lag, Position, Problems, Query, Refusal, RefusalCode, ServerList, limits::VIEWS_PER_LINK,
     reply, up_frame,
 };
 use legation_store::{Store, Touched};
 use link::{Admission, Link};
+use mirror::Mirror;
 use subscription::Subscription;
+pub(crate) use topic::Rows;
 use topic::{Delta, Topic};
 
 /// Names a stream, among all that this server has had.
@@ -60,6 +63,9 @@ pub struct Feed {
     /// Whether the store may be served without first asking a leader.
     loaded: bool,
     topics: BTreeMap<Query, Topic>,
+    /// By datacenter.
+    mirrors: BTreeMap<String, Mirror>,
+    lags: Vec<Lag>,
     holders: Holders,
     links: HashMap<LinkId, Box<Link>>,
     last_link: u64,
@@ -77,6 +83,8 @@ impl Feed {
             store: Store::default(),
             loaded: false,
             topics: BTreeMap::new(),
+            mirrors: BTreeMap::new(),
+            lags: Vec::new(),
             holders: Holders::default(),
             links: HashMap::new(),
             last_link: 0,
@@ -99,6 +107,11 @@ impl Feed {
             self.links.values_mut().for_each(|link| link.servers_changed());
             self.woken.extend(self.links.keys());
         }
+    }
+
+    /// Has every progress from now on tell of these.
+    pub fn set_lags(&mut self, lags: Vec<Lag>) {
+        self.lags = lags;
     }
 
     /// Moves to a later state of the store, given what was touched on the way.
@@ -209,6 +222,9 @@ impl Feed {
             // It is admitted if this server catches up by itself. Otherwise the dataplane gives up on it.
             (Waiting::Hello(_), _) => {}
             (Waiting::Barrier(id), Ok(())) => link.hold_barrier(id),
+            (Waiting::Fetch(id, _, bearer), Ok(())) if !bearer.datacenter.is_empty() => {
+                link.reply(id, reply::Kind::Refusal(Refusal::invalid("another datacenter is read through a view")))
+            }
             (Waiting::Fetch(id, query, bearer), Ok(())) => {
                 self.subscribe(link_id, id, *query, bearer, Subscription::once)
             }
@@ -233,8 +249,8 @@ impl Feed {
         if let Some(inquiry) = self.inquiries.take(link_id) {
             return Some(inquiry);
         }
-        let Self { datacenter, servers, store, topics, .. } = self;
-        let mut world = link::World { datacenter, servers, topics, store, leader_contact };
+        let Self { datacenter, servers, store, topics, mirrors, lags, .. } = self;
+        let mut world = link::World { datacenter, servers, topics, mirrors, lags, store, leader_contact };
         let (frames, fetched) = self.links.get_mut(&link_id)?.poll(&mut world)?;
         for id in fetched {
             self.unsubscribe(link_id, id);
@@ -257,12 +273,20 @@ impl Feed {
     ) {
         self.unsubscribe(link_id, id);
         let (Some(link), query) = (self.links.get_mut(&link_id), query.canonical()) else { return };
-        if let Err(refusal) = check(&query, link.subscription_count()) {
+        // Another datacenter's server asks for all its dataplanes, each of which has had its limit there.
+        if let Err(refusal) = check(&query, if bearer.server { 0 } else { link.subscription_count() }) {
             return link.reply(id, reply::Kind::Refusal(refusal));
         }
-        let topic = self.topics.entry(query.clone()).or_insert_with(|| Topic::new(&self.store, &query));
+        let subscription = make(query.clone(), self.holders.add(bearer, (link_id, id), &self.store));
+        let Some(datacenter) = subscription.datacenter().map(str::to_owned) else {
+            let topic = self.topics.entry(query).or_insert_with_key(|query| Topic::new(&self.store, query));
+            topic.subscribers.insert((link_id, id));
+            return link.add(id, subscription, topic);
+        };
+        let topic = self.mirrors.entry(datacenter.clone()).or_default().follow(&query);
         topic.subscribers.insert((link_id, id));
-        link.add(id, make(query, self.holders.add(bearer, (link_id, id), &self.store)), topic);
+        link.add(id, subscription, topic);
+        self.refuse_stranded(&datacenter, &query);
     }
 
     fn unsubscribe(&mut self, link_id: LinkId, id: u64) {
@@ -274,6 +298,9 @@ impl Feed {
     fn release(&mut self, link_id: LinkId, id: u64, subscription: &Subscription) {
         self.holders.remove(subscription.bearer(), (link_id, id));
         let query = subscription.query();
+        if let Some(datacenter) = subscription.datacenter() {
+            return self.leave_mirror(datacenter, query, (link_id, id));
+        }
         let Some(topic) = self.topics.get_mut(query) else { return };
         topic.subscribers.remove(&(link_id, id));
         if topic.subscribers.is_empty() {
@@ -312,6 +339,6 @@ fn check(query: &Query, subscriptions: usize) -> Result<(), Refusal> {
         ));
     }
     let mut problems = Problems::default();
-    problems.tenancy(query.tenancy.as_ref());
+    problems.tenancy_or_peer(query.tenancy.as_ref());
     problems.into_result()
 }

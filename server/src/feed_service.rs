@@ -10,6 +10,7 @@ use futures_util::{
     future::BoxFuture,
     stream::{self, BoxStream, FuturesUnordered},
 };
+use legation_link::Peer;
 use legation_proto::{
     DownBatch, Refusal, UpBatch, UpFrame,
     feed_server::{Feed, FeedServer},
@@ -35,7 +36,7 @@ impl Feed for Service {
     type OpenStream = BoxStream<'static, Result<DownBatch, Status>>;
 
     async fn open(&self, request: Request<Streaming<UpBatch>>) -> Result<Response<Self::OpenStream>, Status> {
-        let caller = Caller::of(&request)?;
+        let caller = Peer::require_server(&request).map(Caller::server).or_else(|_| Caller::of(&request))?;
         let _ = self.0.settled.subscribe().wait_for(|settled| *settled).await;
         let link = Box::new(Link {
             server: self.0.clone(),

@@ -19,6 +19,8 @@ pub(crate) struct Hub {
 struct State {
     feed: Feed,
     wakers: HashMap<LinkId, Arc<Notify>>,
+    /// By datacenter.
+    mirror_wakers: HashMap<String, Arc<Notify>>,
 }
 
 /// A link's place in the feed, which it gives up when dropped.
@@ -31,12 +33,13 @@ pub(crate) struct Seat {
 
 impl Hub {
     pub(crate) fn new(datacenter: String, published: Arc<Published>) -> Self {
-        Self { published, state: Mutex::new(State { feed: Feed::new(datacenter), wakers: HashMap::new() }) }
+        let state = State { feed: Feed::new(datacenter), wakers: HashMap::new(), mirror_wakers: HashMap::new() };
+        Self { published, state: state.into() }
     }
 
     /// Works on the feed, once it has all that is published. That is what makes a read barrier hold for the feed too.
     pub(crate) fn feed<T>(&self, work: impl FnOnce(&mut Feed) -> T) -> T {
-        let State { feed, wakers } = &mut *self.state.lock();
+        let State { feed, wakers, mirror_wakers } = &mut *self.state.lock();
         if let Some((store, touched)) = self.published.take_news() {
             feed.advance(store, &touched);
         }
@@ -44,7 +47,13 @@ impl Hub {
         while let Some(link) = feed.poll_woken() {
             wakers.get(&link).inspect(|waker| waker.notify_one());
         }
+        feed.woken_mirrors().filter_map(|name| mirror_wakers.get(name)).for_each(|waker| waker.notify_one());
         result
+    }
+
+    /// Tells that there are frames for a datacenter.
+    pub(crate) fn mirror_waker(&self, datacenter: &str) -> Arc<Notify> {
+        self.state.lock().mirror_wakers.entry(datacenter.into()).or_default().clone()
     }
 
     pub(crate) fn seat(self: &Arc<Self>, node: Bearer) -> Seat {

@@ -31,6 +31,9 @@ const LEAST_ATTEMPT_BYTES: usize = 16;
 
 pub(crate) async fn log_in(server: &Server, request: LoginRequest) -> Result<LoginReply, Refusal> {
     let (store, verifier) = look_up(server, &request.method).await?;
+    if verifier.method.global_tokens {
+        server.require_primary("a login that makes a global token")?;
+    }
     let (accessor_id, secret) = ids(&verifier, &request.attempt)?;
     // This login was answered before, and the answer lost. Its proof may have been good only once.
     if let Some((made, _)) = (&store as &dyn Resources).get::<Token>(&alias_of(&digest(&secret))) {

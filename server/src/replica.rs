@@ -12,7 +12,7 @@ use legation_proto::{Command, command::Kind};
 use legation_store::{Store, Touched};
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 /// If the feed falls this many changed rows behind, it reads everything again, so the list stays bounded.
 const PENDING_TOUCHES: usize = 256 * 1024;
@@ -28,7 +28,10 @@ pub(crate) struct Replica {
 #[derive(Default)]
 pub(crate) struct Published {
     latest: Mutex<Latest>,
+    /// For the feed alone.
     pub(crate) changed: Notify,
+    /// For anyone else.
+    pub(crate) changes: watch::Sender<()>,
     pub(crate) watches: Watches,
 }
 
@@ -86,6 +89,8 @@ impl Machine for Replica {
         }
         drop(latest);
         self.published.changed.notify_one();
+        // This does nothing while no one listens.
+        let _ = self.published.changes.send(());
     }
 
     fn snapshot(&self) -> impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static {

@@ -18,11 +18,6 @@ fn may_see(grant: &Grant, proxy: &Service) -> bool {
     grant.is_unrestricted() || grant.shows(&proxy.clone().into()) == Shown::Whole
 }
 
-/// The service that a proxy stands for.
-fn service_of(proxy: &Service) -> &str {
-    proxy.mesh_destination().unwrap_or(&proxy.name)
-}
-
 /// Runs work that grows with the catalog where it holds up no link.
 async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Refusal> + Send + 'static) -> Result<T, Refusal> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Refusal::unavailable(error.to_string()))?

@@ -6,7 +6,7 @@ use futures_util::future::OptionFuture;
 use legation_consensus::{Consensus, Failure, Status, StorageError};
 use legation_host::{Condition, DataDir, DataDirError, Readiness, StopSignals, linux};
 use legation_link::{Admission, BindError, ClusterKey, Dialer, Keyring, Listener, enrolment_service};
-use legation_proto::AclMode;
+use legation_proto::{AclMode, ServerList, peering_server};
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -15,9 +15,11 @@ use crate::{
     acl, admin,
     audit::Audit,
     backup::{self, schedule::Schedule},
-    ca, controllers, duties, feed_service,
+    ca, controllers, duties,
+    federation::{self, Federation},
+    feed_service,
     hub::Hub,
-    metrics, presence,
+    lags, metrics, peering, presence,
     rates::{Limits, Rates},
     replica::{Published, Replica},
     rollout,
@@ -31,6 +33,7 @@ const FOUNDING_POLL: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub(crate) struct Config {
     pub(crate) consensus: legation_consensus::Config,
+    pub(crate) federation: Option<federation::Config>,
     pub(crate) listen: SocketAddr,
     pub(crate) admin: Option<SocketAddr>,
     pub(crate) key: ClusterKey,
@@ -62,6 +65,8 @@ pub(crate) enum RunError {
     Backup(PathBuf, io::Error),
     #[error("cannot use {} as --audit-log: {}", .0.display(), .1)]
     AuditLog(PathBuf, io::Error),
+    #[error("{0}")]
+    Role(&'static str),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -80,7 +85,7 @@ pub(crate) async fn run(mut config: Config, keyring: Keyring) -> Result<(), RunE
     if let Some(path) = &config.bootstrap_from {
         backup::read_file(path, &config.consensus.datacenter).await.map_err(|e| RunError::Backup(path.clone(), e))?;
     }
-    let listener = Listener::bind(config.listen, &keyring)?;
+    let listener = Listener::bind(config.listen, &keyring)?.open_to_guests(peering_server::SERVICE_NAME);
     if config.consensus.address.port() == 0 {
         config.consensus.address.set_port(listener.local_addr().port());
     }
@@ -103,18 +108,22 @@ pub(crate) async fn run(mut config: Config, keyring: Keyring) -> Result<(), RunE
     });
     let parts = async {
         tokio::join!(
-            load(&server, &config, &loaded),
+            Box::pin(federation::run_forever(&server)),
+            Box::pin(federation::publish_forever(&server)),
+            Box::pin(peering::run_forever(&server)),
+            lags::report_forever(&server),
             follow_status(&server, &member),
             presence::report_forever(&server),
-            ca::keep_forever(&server),
+            Box::pin(ca::keep_forever(&server)),
             metrics::warn_forever(&server),
-            duties::run_forever(&server, &config),
+            Box::pin(duties::run_forever(&server, &config)),
             controllers::run_forever(&server),
             OptionFuture::from(config.backups.as_ref().map(|backups| backups.run_forever(&server))),
         )
     };
     let result = tokio::select! {
         _ = parts => Ok(()),
+        Err(fault) = load(&server, &config, &loaded) => Err(RunError::Role(fault)),
         failure = server.consensus.failed() => Err(failure.into()),
         () = signals.next() => Ok(()),
     };
@@ -123,7 +132,7 @@ pub(crate) async fn run(mut config: Config, keyring: Keyring) -> Result<(), RunE
     member.unmet("stopping");
     server.stopping.cancel();
     let orderly = async {
-        server.consensus.stop().await;
+        tokio::join!(federation::leave(&server), server.consensus.stop());
         stop_listening.cancel();
         let _ = listening.await;
         server.audit.flush().await;
@@ -145,10 +154,15 @@ pub(crate) async fn start(config: &Config, keyring: Keyring) -> Result<Arc<Serve
         // Firewalls know a server by the address that it listens on.
         dialer = dialer.with_source(config.listen.ip());
     }
+    let consensus = Consensus::start(config.consensus.clone(), Replica::new(published.clone()), dialer.clone()).await?;
+    let status = consensus.status().borrow().clone();
+    let federation = |given| Federation::new(given, &config.consensus, &status, config.acl, dialer.clone());
     Ok(Arc::new(Server {
         trust: Trust::new(keyring, dialer.clone()),
         inquiries: rollout::Inquiries::new(dialer.clone()),
-        consensus: Consensus::start(config.consensus.clone(), Replica::new(published.clone()), dialer).await?,
+        federation: config.federation.clone().map(federation),
+        peers: peering::Peers::new(config.listen.ip()),
+        consensus,
         hub: Hub::new(config.consensus.datacenter.clone(), published.clone()).into(),
         published,
         verifiers: Default::default(),
@@ -171,40 +185,56 @@ fn routes(server: &Arc<Server>, config: &Config) -> Routes {
         .add_service(feed_service::service(server.clone()))
         .add_service(backup::service(server.clone()))
         .add_service(rollout::service(server.clone()))
+        .add_service(federation::service(server.clone()))
+        .add_service(peering::service(server.clone()))
         .add_service(presence::service(server.clone()));
     server.consensus.add_routes(routes)
 }
 
 /// Opens the feed once the store is current or, where there is no quorum, once a voter has replayed its own log.
 /// A learner's store may be from any time in the past.
-async fn load(server: &Server, config: &Config, loaded: &Condition) {
+async fn load(server: &Server, config: &Config, loaded: &Condition) -> Result<(), &'static str> {
     server.consensus.replayed().await;
     while server.consensus.read_barrier().await.is_err() && !is_voter(&server.consensus.status().borrow()) {
         loaded.unmet("catching up with the leader");
         sleep(FOUNDING_POLL).await;
     }
     server.hub.feed(|feed| feed.set_loaded());
+    if let Some(federation) = server.secondary() {
+        loaded.unmet(format!("waiting for a CA and ACLs from the primary datacenter, {}", federation.primary()));
+    }
     while !server.store().is_initialized() {
+        sleep(FOUNDING_POLL).await;
+    }
+    federation::require_role(server, &server.store())?;
+    while !federation::has_first_copies(server) {
         sleep(FOUNDING_POLL).await;
     }
     loaded.unmet("waiting for a quorum, to set the ACL mode");
     acl::settle(server, config).await;
     loaded.met();
+    Ok(())
 }
 
 async fn follow_status(server: &Server, member: &Condition) {
     let mut changes = server.consensus.status();
+    let mut others = server.federation.as_ref().map(|federation| federation.datacenters.subscribe());
+    let primary_datacenter = server.federation.as_ref().map_or("", Federation::primary);
     loop {
         let status = changes.borrow_and_update().clone();
-        server.hub.feed(|feed| feed.set_servers(status.server_list()));
+        let datacenters = others.as_mut().map(|others| others.borrow_and_update().clone()).unwrap_or_default();
+        let servers = ServerList { datacenters, primary_datacenter: primary_datacenter.into(), ..status.server_list() };
+        server.hub.feed(|feed| feed.set_servers(servers));
         match (status.servers.is_empty(), status.leader.is_some(), is_voter(&status)) {
             (true, ..) => member.unmet("waiting to join a cluster, or for enough servers to found one"),
             (_, false, _) => member.unmet("there is no leader"),
             (_, _, false) => member.unmet("not a voter yet"),
             _ => member.met(),
         }
-        if changes.changed().await.is_err() {
-            return;
+        tokio::select! {
+            Ok(()) = changes.changed() => {}
+            Some(Ok(())) = OptionFuture::from(others.as_mut().map(|others| others.changed())) => {}
+            else => return,
         }
     }
 }

@@ -15,8 +15,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    audit::Audit, ca::Signing, hub::Hub, login::Verifiers, presence::Heard, rates::Limits, replica::Published,
-    trust::Trust,
+    audit::Audit, ca::Signing, federation::Federation, hub::Hub, login::Verifiers, presence::Heard, rates::Limits,
+    replica::Published, trust::Trust,
 };
 
 pub(crate) struct Server {
@@ -27,6 +27,9 @@ pub(crate) struct Server {
     pub(crate) limits: Limits,
     pub(crate) audit: Audit,
     pub(crate) trust: Trust,
+    /// Absent if its datacenter stands alone.
+    pub(crate) federation: Option<Federation>,
+    pub(crate) peers: crate::peering::Peers,
     pub(crate) inquiries: crate::rollout::Inquiries,
     /// The nodes that have been heard from, here or, on a leader, anywhere.
     pub(crate) heard: Heard,
@@ -60,6 +63,21 @@ impl Server {
     /// Commits a command that rests on what this server saw as the leader, and only while it still leads.
     pub(crate) async fn commit_as_leader(&self, kind: Kind) -> Result<Outcome, Refusal> {
         outcome(self.consensus.propose_as_leader(self.encode(&command(kind)).await?).await?)?.accepted()
+    }
+
+    /// Does `work` whenever this server leads, afresh for each term, and once all that was committed has been applied.
+    pub(crate) async fn whenever_leading<F: Future>(&self, work: impl Fn() -> F) {
+        let mut status = self.consensus.status();
+        loop {
+            let Ok(term) = status.wait_for(|status| status.is_leader).await.map(|status| status.term) else { return };
+            if self.current_store().await.is_err() {
+                continue;
+            }
+            tokio::select! {
+                _ = work() => return,
+                _ = status.wait_for(|status| !status.is_leader || status.term != term) => {}
+            }
+        }
     }
 
     /// How stale the store may be. A server that has not met a leader since it started goes by its last command.

@@ -41,14 +41,15 @@ pub(crate) fn required(request: &KeyringRequest) -> Result<Permission<'static>, 
     })
 }
 
-pub(crate) async fn answer(server: &Server, request: KeyringRequest) -> Result<KeyringReply, Refusal> {
+pub(crate) async fn answer(server: &Server, bearer: &Bearer, request: KeyringRequest) -> Result<KeyringReply, Refusal> {
     use keyring_reply::Kind as Answer;
     use keyring_request::Kind::*;
     let kind = match request.kind.ok_or_else(unknown)? {
         ListJoinTokens(_) => Answer::JoinTokens(join_tokens::list(server).await?),
         RotateJoinToken(rotation) => Answer::JoinTokens(join_tokens::rotate(server, rotation).await?),
         RevokeJoinToken(id) => Answer::JoinTokens(join_tokens::revoke(server, &id).await?),
-        Survey(_) => Answer::Survey(survey::survey(server).await?),
+        Survey(_) if bearer.server => Answer::Survey(survey::of_datacenter(server).await?),
+        Survey(_) => Answer::Survey(survey::of_federation(server).await?),
     };
     Ok(KeyringReply { kind: Some(kind) })
 }

@@ -12,7 +12,7 @@ pub type Addresses = BTreeMap<Ipv4Addr, Arc<Callee>>;
 /// Who is called at an address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Callee {
-    /// Its tenancy, in canonical form.
+    /// Its tenancy, in canonical form. It names a peer if that is where the service is.
     pub tenancy: Option<Tenancy>,
     /// Its name, folded.
     pub service: String,

@@ -17,10 +17,25 @@ pub struct Destination {
     pub tenancy: Option<Tenancy>,
     /// Its name, folded.
     pub name: String,
+    /// The datacenter that it is called in, folded. Empty for the caller's own.
+    pub datacenter: String,
+    /// The one place outside the mesh that is called, if the service stands for several.
+    pub outside: Option<Box<Outside>>,
     /// The local addresses that lead to it, of which there may be none.
     pub(crate) listeners: Vec<SocketAddr>,
     /// What the registration says of it.
     config: UpstreamSettings,
+}
+
+/// One address of a service's `Destination`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outside {
+    /// The subset by which its terminating gateway knows it.
+    pub subset: String,
+    /// An IP address or a hostname.
+    pub address: String,
+    /// The port that the application dials.
+    pub port: u32,
 }
 
 impl Destination {
@@ -30,9 +45,23 @@ impl Destination {
             kind: UpstreamKind::Service,
             tenancy: Tenancy::canonical(tenancy),
             name: names::fold(name),
+            datacenter: String::new(),
+            outside: None,
             listeners: Vec::new(),
             config: UpstreamSettings::default(),
         }
+    }
+
+    /// The same, called with these settings.
+    #[must_use]
+    pub fn with_settings(self, config: UpstreamSettings) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Just one of its addresses, to which no local port leads.
+    #[must_use]
+    pub fn narrowed_to(&self, outside: Outside) -> Self {
+        Self { outside: Some(outside.into()), listeners: Vec::new(), ..self.clone() }
     }
 
     /// Adds an upstream of a registration to those before it. What has no effect is added to `warnings`.
@@ -45,7 +74,8 @@ impl Destination {
         let new = Self {
             kind: upstream.destination_kind(),
             listeners: vec![listener],
-            config: config::read(upstream, warnings),
+            datacenter: names::fold(&upstream.datacenter),
+            config: UpstreamSettings { mesh_gateway: upstream.mesh_gateway, ..config::read(upstream, warnings) },
             ..Self::service(upstream.destination_tenancy.as_ref(), &upstream.destination_name)
         };
         let Some(first) = known.iter_mut().find(|known| known.is(&new)) else { return known.push(new) };
@@ -57,7 +87,8 @@ impl Destination {
 
     /// Whether both name the same thing.
     pub fn is(&self, other: &Self) -> bool {
-        self.name == other.name && self.kind == other.kind && self.tenancy == other.tenancy
+        (&self.name, self.kind, &self.tenancy) == (&other.name, other.kind, &other.tenancy)
+            && (&self.datacenter, &self.outside) == (&other.datacenter, &other.outside)
     }
 
     /// What its chain is compiled with, for a caller of this tenancy and these defaults.
@@ -67,7 +98,7 @@ impl Destination {
         chain::Request {
             tenancy: self.tenancy.clone(),
             service: self.name.clone(),
-            datacenter: datacenter.into(),
+            datacenter: if self.datacenter.is_empty() { datacenter } else { &self.datacenter }.into(),
             protocol: Some(settings.protocol()).filter(|protocol| *protocol != Protocol::Unspecified),
             connect_timeout: millis.map(|millis| Duration::from_millis(millis.into())),
             mesh_gateway: settings.mesh_gateway.unwrap_or_default().mode(),
@@ -95,7 +126,7 @@ impl Destination {
         if self.kind != UpstreamKind::Service || !names::same(&layer.name, &self.name) {
             return false;
         }
-        let mut tenancy = caller.clone().unwrap_or_default();
+        let mut tenancy = Tenancy { peer: layer.peer.clone(), ..caller.clone().unwrap_or_default() };
         for (part, given) in [(&mut tenancy.partition, &layer.partition), (&mut tenancy.namespace, &layer.namespace)] {
             if !given.is_empty() {
                 part.clone_from(given);

@@ -62,8 +62,9 @@ impl Difference {
                 }
             }
         }
-        let (ConfigSnapshot::ConnectProxy(before), ConfigSnapshot::ConnectProxy(after)) = (before, after);
-        difference.drains.extend(cut_off(before, after));
+        if let (ConfigSnapshot::ConnectProxy(before), ConfigSnapshot::ConnectProxy(after)) = (before, after) {
+            difference.drains.extend(cut_off(before, after));
+        }
         let [old, new] = [(before, &old), (after, &new)].map(|(proxy, made)| outline(proxy, &made.warnings));
         let only_in = |one: &[String], other: &[String]| {
             let other = BTreeSet::from_iter(other);
@@ -99,10 +100,11 @@ fn fields(resource: &Resource) -> impl Iterator<Item = (u32, &[u8])> {
 
 /// The callers that were allowed by name over TCP, and no longer are.
 fn cut_off(before: &ConnectProxy, after: &ConnectProxy) -> Vec<String> {
-    let named = before.intentions.settled().into_iter().filter(|(party, decision)| {
+    let named = before.admission.intentions.settled().into_iter().filter(|(party, decision)| {
         !before.protocol().is_http() && party.breadth() == Breadth::Service && decision.verdict == Verdict::Allow
     });
-    let denied =
-        named.filter(|(party, _)| after.intentions.decide(&party.tenancy(), &party.name).verdict != Verdict::Allow);
+    let denied = named.filter(|(party, _)| {
+        after.admission.intentions.decide(&party.tenancy(), &party.name).verdict != Verdict::Allow
+    });
     denied.map(|(party, _)| format!("connections from {party}")).collect()
 }

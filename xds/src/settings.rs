@@ -10,7 +10,9 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::str::FromStr;
 use std::time::Duration;
 
-use legation_proto::{AccessLogs, Expose, ExposePath, MutualTlsMode, Protocol, ProxyMode, TransparentProxy};
+use legation_proto::{
+    AccessLogs, Expose, ExposePath, MeshGatewayMode, MutualTlsMode, Protocol, ProxyMode, TransparentProxy,
+};
 use legation_resources::mesh::extensions::Extension;
 use legation_resources::mesh::proxy::TlsPolicy;
 use legation_resources::mesh::{InstanceRateLimits, TlsSettings, defaults::Defaults};
@@ -42,7 +44,9 @@ pub struct Settings {
     pub mutual_tls_mode: MutualTlsMode,
     /// What its application speaks. Never unspecified.
     pub protocol: Protocol,
-    /// Where its public listener binds.
+    /// How it reaches other datacenters and peers, where an upstream does not say.
+    pub mesh_gateway: MeshGatewayMode,
+    /// Where its public listener binds. A gateway's listeners have this address too.
     pub public: SocketAddr,
     /// What callers outside the mesh may reach.
     pub expose: Expose,
@@ -77,8 +81,14 @@ pub(crate) struct Inbound {
 impl Settings {
     /// Merges them. A value that cannot be used is warned of, and counts as not given.
     pub fn new(sidecar: &Sidecar, defaults: &Defaults) -> Self {
-        let proxy = defaults.beneath(&sidecar.registered);
-        let (mut config, mut warnings) = (Config::new("the proxy".into(), &proxy.config), Vec::new());
+        let (mut proxy, mut warnings) = (defaults.beneath(&sidecar.registered), Vec::new());
+        if sidecar.kind.is_gateway() {
+            // The defaults say these of sidecars.
+            (proxy.mode, proxy.expose, proxy.mutual_tls_mode, proxy.envoy_extensions) = Default::default();
+            let has_extensions = !sidecar.registered.envoy_extensions.is_empty();
+            warnings.extend(has_extensions.then(|| "ignoring the extensions, which are only for sidecars".into()));
+        }
+        let mut config = Config::new("the proxy".into(), &proxy.config);
         let protocol = config.take("protocol", "tcp, http, http2 or grpc");
         let bind_address = config.take("bind_address", "an IP address").unwrap_or(sidecar.registered_address.ip());
         let bind_port = config.take("bind_port", "a port").map_or(sidecar.registered_address.port(), NonZeroU16::get);
@@ -94,6 +104,7 @@ impl Settings {
             transparent_proxy,
             mutual_tls_mode: mutual_tls_mode(proxy.mutual_tls_mode(), defaults, &mut warnings),
             protocol: protocol.unwrap_or_else(|| defaults.service.protocol_under(&defaults.proxy)),
+            mesh_gateway: proxy.mesh_gateway.unwrap_or_default().mode(),
             public: SocketAddr::new(bind_address, bind_port),
             expose: proxy.expose.clone().unwrap_or_default(),
             access_logs: proxy.access_logs.clone().unwrap_or_default(),

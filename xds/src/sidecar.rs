@@ -1,4 +1,4 @@
-//! A connect-proxy's registration, read into the terms that the generators need.
+//! A proxy's registration, read into the terms that the generators need.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,9 +12,13 @@ use crate::{Destination, Settings};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a sidecar's registration asks for.
+/// What a proxy's registration asks for. A gateway is a sidecar with no application, which stands for itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sidecar {
+    /// Never typical.
+    pub kind: ServiceKind,
+    /// Whether it is a mesh gateway that other datacenters' servers may call through.
+    pub carries_servers: bool,
     /// The tenancy of the service that it stands for.
     pub tenancy: Option<Tenancy>,
     /// The name of the service that it stands for.
@@ -35,16 +39,19 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    /// Reads a valid registration, or gives `None` if it is not a connect-proxy's.
+    /// Reads a valid registration, or gives `None` if it is not a proxy's.
     /// The public listener binds to `default_bind` unless the registration names an IP address.
     pub fn read(service: &Service, default_bind: IpAddr) -> Option<Self> {
-        let proxy = service.proxy.as_deref().filter(|_| service.kind() == ServiceKind::ConnectProxy)?;
+        let bare = Proxy::default();
+        let proxy = service.is_proxy().then(|| service.proxy.as_deref().unwrap_or(&bare))?;
         let address = ip_address(&service.address).unwrap_or(default_bind);
         let mut sidecar = Self {
+            kind: service.kind(),
+            carries_servers: service.carries_servers(),
             tenancy: Tenancy::canonical(service.tenancy.as_ref()),
-            service: proxy.destination_service_name.clone(),
+            service: service.identity().into(),
             locality: service.locality.clone(),
-            registered_address: SocketAddr::new(address, port(service.port)?.get()),
+            registered_address: SocketAddr::new(address, service.port.try_into().ok()?),
             registered: Proxy { upstreams: Vec::new(), ..proxy.clone() },
             application_host: match proxy.local_service_address.as_str() {
                 "" => "127.0.0.1".into(),
@@ -80,7 +87,9 @@ impl Sidecar {
     /// Every address on which its Envoy listens, unless the defaults say otherwise.
     pub fn listen_addresses(&self) -> impl Iterator<Item = SocketAddr> {
         let upstreams = self.destinations.iter().flat_map(|destination| &destination.listeners);
-        Settings::new(self, &Default::default()).listen_addresses().into_iter().chain(upstreams.copied())
+        // These gateways listen where their entries say.
+        let skipped = usize::from(matches!(self.kind, ServiceKind::IngressGateway | ServiceKind::ApiGateway));
+        Settings::new(self, &Default::default()).listen_addresses().into_iter().skip(skipped).chain(upstreams.copied())
     }
 }
 

@@ -1,53 +1,81 @@
 //! All that is known of one proxy at one moment.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use legation_proto::{CaRoots, ExposePath, Protocol};
 use legation_resources::mesh::{defaults::Defaults, intentions::Intentions};
 
-use crate::{Addresses, Settings, Sidecar, Upstream};
+use crate::{
+    Addresses, ApiGateway, IngressGateway, MeshGateway, Peers, Settings, Sidecar, TerminatingGateway, Upstream,
+};
 
 /// The whole configuration of a proxy, by its kind. There is no way to make a partial one.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConfigSnapshot {
     /// A sidecar.
     ConnectProxy(ConnectProxy),
+    /// A way into the mesh that lists its services.
+    IngressGateway(IngressGateway),
+    /// A way into the mesh that routes are bound to.
+    ApiGateway(ApiGateway),
+    /// A way out of the mesh.
+    TerminatingGateway(TerminatingGateway),
+    /// A way between clusters.
+    MeshGateway(MeshGateway),
 }
 
-/// The configuration of a sidecar.
+impl Deref for ConfigSnapshot {
+    type Target = Base;
+
+    fn deref(&self) -> &Base {
+        match self {
+            Self::ConnectProxy(ConnectProxy { base, .. })
+            | Self::IngressGateway(IngressGateway { base, .. })
+            | Self::ApiGateway(ApiGateway { base, .. })
+            | Self::TerminatingGateway(TerminatingGateway { base, .. })
+            | Self::MeshGateway(MeshGateway { base, .. }) => base,
+        }
+    }
+}
+
+impl DerefMut for ConfigSnapshot {
+    fn deref_mut(&mut self) -> &mut Base {
+        match self {
+            Self::ConnectProxy(ConnectProxy { base, .. })
+            | Self::IngressGateway(IngressGateway { base, .. })
+            | Self::ApiGateway(ApiGateway { base, .. })
+            | Self::TerminatingGateway(TerminatingGateway { base, .. })
+            | Self::MeshGateway(MeshGateway { base, .. }) => base,
+        }
+    }
+}
+
+/// What a proxy of every kind has.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ConnectProxy {
-    pub(crate) index: u64,
+pub struct Base {
+    /// The store's index, as of which the snapshot was joined.
+    pub index: u64,
+    /// The services that it calls.
+    pub upstreams: Vec<Upstream>,
+    /// The peers that it calls, or that may call it.
+    pub peers: Peers,
+    /// What its entries ask for and do not get.
+    pub warnings: Vec<String>,
+    /// Who it is, and whom it trusts.
+    pub identity: Identity,
     pub(crate) sidecar: Arc<Sidecar>,
-    pub(crate) identity: Identity,
-    pub(crate) intentions: Intentions,
     pub(crate) defaults: Defaults,
     pub(crate) settings: Settings,
-    /// The paths by which the dataplane checks the application.
-    pub(crate) exposed_checks: Vec<ExposePath>,
-    pub(crate) upstreams: Vec<Upstream>,
-    pub(crate) addresses: Addresses,
 }
 
-impl ConnectProxy {
-    /// Joins the parts as of the store's `index`.
-    pub fn new(
-        index: u64,
-        sidecar: Arc<Sidecar>,
-        identity: Identity,
-        intentions: Intentions,
-        defaults: Defaults,
-        upstreams: Vec<Upstream>,
-    ) -> Self {
-        let settings = Settings::new(&sidecar, &defaults);
-        let (exposed_checks, addresses) = Default::default();
-        Self { index, sidecar, identity, intentions, defaults, settings, exposed_checks, upstreams, addresses }
-    }
-
-    /// Gives a transparent proxy the addresses that lead into the mesh.
-    pub fn with_addresses(self, addresses: Addresses) -> Self {
-        Self { addresses, ..self }
+impl Base {
+    /// A proxy that calls nothing.
+    pub fn new(sidecar: Arc<Sidecar>, identity: Identity, defaults: Defaults) -> Self {
+        let (settings, (index, upstreams, peers, warnings)) = (Settings::new(&sidecar, &defaults), Default::default());
+        Self { index, upstreams, peers, warnings, sidecar, identity, defaults, settings }
     }
 
     /// Its registration's own settings, over its service's defaults, over those of every proxy.
@@ -60,29 +88,77 @@ impl ConnectProxy {
         self.settings.never_expose(ports);
     }
 
-    /// Serves these paths to its own machine, as [`Settings::expose`] may ask.
-    pub fn expose_checks(&mut self, paths: Vec<ExposePath>) {
-        self.exposed_checks = paths;
-    }
-
     /// What its application speaks.
     pub(crate) fn protocol(&self) -> Protocol {
         self.settings.protocol
     }
 }
 
+/// Who may call a service.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Admission {
+    /// Those that bear on it.
+    pub intentions: Intentions,
+    /// The peers that it is exported to. No other's certificates count, whatever the intentions say.
+    pub peers: BTreeSet<String>,
+}
+
+/// The configuration of a sidecar.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConnectProxy {
+    /// What every proxy has.
+    pub base: Base,
+    /// Who may call its application.
+    pub admission: Admission,
+    /// The paths by which the dataplane checks the application, as [`Settings::expose`] may ask.
+    pub exposed_checks: Vec<ExposePath>,
+    /// If it is transparent, the addresses that lead into the mesh.
+    pub addresses: Addresses,
+}
+
+impl ConnectProxy {
+    /// One that exposes no check, and knows no address.
+    pub fn new(base: Base, admission: Admission) -> Self {
+        Self { base, admission, exposed_checks: Vec::new(), addresses: Addresses::new() }
+    }
+}
+
+impl Deref for ConnectProxy {
+    type Target = Base;
+
+    fn deref(&self) -> &Base {
+        &self.base
+    }
+}
+
+impl DerefMut for ConnectProxy {
+    fn deref_mut(&mut self) -> &mut Base {
+        &mut self.base
+    }
+}
+
+/// A certificate with its issuers, and its private key, in PEM.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct KeyPair {
+    /// The certificate comes first.
+    pub chain_pem: String,
+    /// It is never printed.
+    pub private_key_pem: String,
+}
+
+legation_proto::opaque!(KeyPair);
+
 /// Who a proxy is, and whom it trusts.
 #[derive(Clone, PartialEq)]
 pub struct Identity {
     pub(crate) roots: CaRoots,
-    pub(crate) chain_pem: String,
-    pub(crate) private_key_pem: String,
+    pub(crate) leaf: KeyPair,
 }
 
 impl Identity {
     /// Gives `None` while there is no root, as Envoy rejects an empty trust bundle.
     pub fn new(roots: CaRoots, chain_pem: String, private_key_pem: String) -> Option<Self> {
-        (!roots.roots.is_empty()).then_some(Self { roots, chain_pem, private_key_pem })
+        (!roots.roots.is_empty()).then_some(Self { roots, leaf: KeyPair { chain_pem, private_key_pem } })
     }
 }
 

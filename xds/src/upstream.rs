@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use legation_proto::Instance;
+use legation_proto::{Instance, ServiceAddress};
 use legation_resources::mesh::chain::{Chain, TargetId};
 
 use crate::Destination;
@@ -63,7 +63,13 @@ impl Endpoint {
 
 impl From<&Instance> for Endpoint {
     fn from(instance: &Instance) -> Self {
-        let port = instance.service.as_ref().map_or(0, |service| service.port);
-        Self { address: instance.address().to_owned(), port, weight: instance.weight(), ..Self::default() }
+        Self { weight: instance.weight(), ..instance.lan_address().into() }
+    }
+}
+
+/// One that is taken to be healthy.
+impl From<ServiceAddress> for Endpoint {
+    fn from(ServiceAddress { address, port }: ServiceAddress) -> Self {
+        Self { address, port, weight: 1, ..Self::default() }
     }
 }

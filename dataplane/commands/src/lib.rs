@@ -19,6 +19,7 @@ mod lock;
 mod login;
 mod members;
 mod operator;
+mod peering;
 mod proxy;
 mod redirect;
 mod report;
@@ -76,6 +77,8 @@ enum Commands {
     Namespace(Invocation<Group<tenancy::Namespaces>>),
     /// Manage partitions
     Partition(Invocation<Group<tenancy::Partitions>>),
+    /// Share services with other clusters
+    Peering(Invocation<Group<peering::Command>>),
     /// Save, restore and inspect backups
     Snapshot(Invocation<Group<snapshot::Command>>),
     /// Inspect and change the set of servers
@@ -124,6 +127,7 @@ impl Command {
             Commands::Acl(command) => command.run(),
             Commands::Namespace(command) => command.run(),
             Commands::Partition(command) => command.run(),
+            Commands::Peering(command) => command.run(),
             Commands::Snapshot(command) => command.run(),
             Commands::Operator(command) => command.run(),
             Commands::Login(command) => command.run(),

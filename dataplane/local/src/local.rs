@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 use std::{fmt, io};
 
 use legation_proto::acl::Authorizer;
@@ -25,16 +25,11 @@ use crate::{CheckDefinition, CheckSettings, Definitions, Error, LocalState, Open
 /// The ports that sidecars are given, unless others are configured.
 pub const DEFAULT_SIDECAR_PORTS: RangeInclusive<u16> = 21000..=21255;
 
-/// How long a registration that names a datacenter waits for a new node to learn its own.
-const DATACENTER_DEADLINE: Duration = Duration::from_secs(7);
-
 /// What a node starts with.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// This node as the catalog should list it, with the uplink's id.
     pub node: Node,
-    /// The node's datacenter, if it is configured or was learnt in an earlier run.
-    pub datacenter: Option<String>,
     /// Where to keep registrations and health. Without one, nothing is kept.
     pub data_dir: Option<PathBuf>,
     /// The services and checks of the config files.
@@ -63,7 +58,6 @@ pub struct Caller {
 
 pub(crate) struct Shared {
     node: Node,
-    pub(crate) datacenter: watch::Sender<Option<String>>,
     disk: Option<Disk>,
     pub(crate) monitor: Mutex<Monitor>,
     published: watch::Sender<Arc<LocalState>>,
@@ -82,8 +76,8 @@ pub(crate) struct Shared {
 impl Local {
     /// Restores what the data directory holds, and adds the definitions. No check runs before [`Self::run`].
     pub fn open(config: Config) -> Result<Self, OpenError> {
-        let Config { node, datacenter, data_dir, definitions, sidecar_ports, checks } = config;
-        definitions.faults(datacenter.as_deref()).or(())?;
+        let Config { node, data_dir, definitions, sidecar_ports, checks } = config;
+        definitions.faults().or(())?;
         let disk = data_dir.map(|folder| Disk::open(&folder, legation_host::linux::boot_id())).transpose()?;
         let (stored, health) = match &disk {
             Some(disk) => (disk.read_records()?, disk.read_health(SystemTime::now())?),
@@ -98,7 +92,6 @@ impl Local {
         Ok(Self(
             Arc::new(Shared {
                 node,
-                datacenter: watch::Sender::new(datacenter),
                 disk,
                 published: watch::Sender::new(Arc::new(monitor.state().clone())),
                 monitor: Mutex::new(monitor),
@@ -147,12 +140,6 @@ impl Local {
     /// Adds or replaces a service and its sidecar. Checks that they had before stay, unless `replace_checks`.
     pub async fn register_service(&self, definition: ServiceDefinition, replace_checks: bool) -> Result<(), Error> {
         self.require_own_partition(definition.tenancy())?;
-        if definition.names_a_datacenter() {
-            let mut datacenter = self.0.datacenter.subscribe();
-            let _ = tokio::time::timeout(DATACENTER_DEADLINE, datacenter.wait_for(Option::is_some)).await;
-        }
-        let faults = definition.datacenter_faults(self.0.datacenter.borrow().as_deref());
-        faults.or(()).map_err(|faults| Error::Invalid(faults.to_string()))?;
         let definition = definition.inheriting(self.token());
         self.edit(move |edit| edit.register_service(definition, replace_checks)).await
     }
@@ -160,7 +147,7 @@ impl Local {
     /// Puts these definitions and settings in place of the config files', whole or not at all. Registrations made over
     /// HTTP stay as they would across a restart, and a check that is unchanged runs on undisturbed.
     pub async fn redefine(&self, definitions: Definitions, checks: CheckSettings) -> Result<(), Error> {
-        let faults = definitions.faults(self.0.datacenter.borrow().as_deref());
+        let faults = definitions.faults();
         let redefine = move |edit: &mut Edit| faults.or(()).and_then(|()| edit.redefine(definitions, checks));
         self.edit(move |edit| redefine(edit).map_err(|faults| Error::Invalid(faults.to_string()))).await
     }

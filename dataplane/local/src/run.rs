@@ -45,7 +45,6 @@ impl Local {
                 self.keep_health_saved(),
                 self.keep_synced(uplink, tokens, registered),
                 self.hold_permissions(uplink, tokens),
-                self.learn_datacenter(uplink),
             )
         };
         stop.run_until_cancelled(tasks).await;
@@ -81,14 +80,6 @@ impl Local {
     async fn keep_synced(&self, uplink: &Uplink, tokens: &Tokens, registered: Condition) {
         let _syncing = self.0.syncing.lock().await;
         self.0.leaving.run_until_cancelled(Syncer::new(self, uplink, tokens, registered).run()).await;
-    }
-
-    async fn learn_datacenter(&self, uplink: &Uplink) {
-        let mut status = uplink.watch_status();
-        let known = status.wait_for(|status| status.datacenter.is_some()).await;
-        if let Some(datacenter) = known.ok().and_then(|status| status.datacenter.clone()) {
-            self.0.datacenter.send_replace(Some(datacenter));
-        }
     }
 
     async fn keep_health_saved(&self) {

@@ -16,7 +16,7 @@ use crate::{Config, DEFAULT_SIDECAR_PORTS, Error, Local, LocalState};
 fn open(data_dir: Option<&Path>, config: &str) -> Local {
     let (data_dir, definitions) = (data_dir.map(Path::to_owned), read(config));
     let (sidecar_ports, checks) = (DEFAULT_SIDECAR_PORTS, settings());
-    let config = Config { node: node(), datacenter: None, data_dir, definitions, sidecar_ports, checks };
+    let config = Config { node: node(), data_dir, definitions, sidecar_ports, checks };
     Local::open(config).unwrap()
 }
 

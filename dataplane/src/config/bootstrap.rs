@@ -62,7 +62,7 @@ impl BootstrapFlags {
         settings.files().ignore_rest();
 
         let proxy_id: String = proxy_id?;
-        let defined = proxies.iter().find(|proxy| proxy.id == proxy_id).and_then(|proxy| proxy.mesh_destination());
+        let defined = proxies.iter().find(|proxy| proxy.id == proxy_id).map(|proxy| proxy.identity());
         let service = defined.unwrap_or_else(|| proxy_id.trim_end_matches(SIDECAR_SUFFIX)).to_owned();
         Some(BootstrapConfig { proxy_id, service, xds: xds?, envoy_admin, token })
     }

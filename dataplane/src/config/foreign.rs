@@ -34,7 +34,7 @@ const KEYS: &[(Fate, &str)] = &[
          acl.tokens.managed_service_provider acl.tokens.master acl_agent_master_token acl_master_token",
     ),
     (
-        Idle("a cluster is one datacenter, so no token is replicated"),
+        Idle("the servers of a federation replicate tokens by themselves, and need none for it"),
         "acl.enable_token_replication acl.tokens.replication acl_datacenter acl_replication_token
          enable_acl_replication",
     ),
@@ -60,10 +60,11 @@ const KEYS: &[(Fate, &str)] = &[
          raft_trailing_logs read_replica reconnect_timeout session_ttl_min snapshot_agent xds enable_xds_load_balancing",
     ),
     (
-        Idle("a cluster is one datacenter, with no peers"),
+        Idle("only the servers federate and peer: see `server run --help`"),
         "primary_datacenter primary_gateways primary_gateways_interval retry_join_wan retry_interval_wan retry_max_wan
-         start_join_wan reconnect_timeout_wan translate_wan_addrs peering connect.enable_mesh_gateway_wan_federation",
+         start_join_wan reconnect_timeout_wan peering connect.enable_mesh_gateway_wan_federation",
     ),
+    (IdleUnless(false, "answers from other datacenters have the addresses that are registered"), "translate_wan_addrs"),
     (
         Idle("a dataplane's copy of the catalog is always streamed"),
         "cache discovery_max_stale use_streaming_backend dns_config.use_cache dns_config.cache_max_age",

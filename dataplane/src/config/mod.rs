@@ -145,7 +145,7 @@ impl RunFlags {
         foreign::account_for_all(settings.files());
 
         let (definitions, sidecar_ports) = (Definitions::read(settings.files()), files.sidecar_ports());
-        let faults = definitions.faults(servers.datacenter.as_deref());
+        let faults = definitions.faults();
         settings.files().object().record(if faults.is_empty() { definitions.overflow(&sidecar_ports) } else { faults });
         if let Some(node) = &node {
             settings.files().object().record(definitions.partition_faults(&node.partition));

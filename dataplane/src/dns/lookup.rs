@@ -3,17 +3,17 @@
 use std::net::IpAddr;
 
 use hickory_proto::rr::Name;
-use legation_proto::{Tenancy, names};
+use legation_proto::{Query, names, query::Kind};
 
 use super::{
-    DnsConfig,
-    place::{self, MARKS},
+    place::{self, MARKS, Place},
+    records::Zone,
 };
 
 /// In `_web._tcp.service.consul`, the protocol that stands for any tag. Any other protocol is a tag.
 const ANY_TAG: &str = "tcp";
 
-pub(super) const KINDS: [&str; 6] = ["service", "connect", "virtual", "query", "node", "addr"];
+pub(super) const KINDS: [&str; 7] = ["service", "connect", "ingress", "virtual", "query", "node", "addr"];
 
 /// The meaning of a name. Names in it are folded.
 #[derive(Debug, PartialEq, Eq)]
@@ -41,26 +41,45 @@ pub(super) enum Lookup {
     Outside,
 }
 
-/// `[TAG.]NAME.service.consul`, `_NAME._TAG[.service].consul` or `NAME.connect.consul`.
+/// `[TAG.]NAME.service.consul`, `_NAME._TAG[.service].consul`, `NAME.connect.consul` or `NAME.ingress.consul`.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct ServiceLookup {
     pub(super) name: String,
     pub(super) tag: Option<String>,
-    /// The instances that take the service's mesh traffic, in place of its own.
-    pub(super) mesh: bool,
+    pub(super) wanted: Wanted,
+}
+
+/// Which instances stand for a service.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Wanted {
+    Own,
+    /// Those that take its mesh traffic.
+    Mesh,
+    /// The ingress gateways that lead to it.
+    Ingress,
+}
+
+impl ServiceLookup {
+    pub(super) fn query(&self) -> Query {
+        match self.wanted {
+            Wanted::Own => Query::health(&self.name),
+            Wanted::Mesh => Query::mesh_health(&self.name),
+            Wanted::Ingress => Query::new(Kind::IngressOf(self.name.clone())),
+        }
+    }
 }
 
 impl Lookup {
-    /// Reads a name, and as much of a tenancy as it names.
-    pub(super) fn of(name: &Name, config: &DnsConfig, datacenter: &str) -> (Self, Option<Tenancy>) {
-        let Some(domain) = config.domain_of(name) else { return (Self::beyond_the_zone(name), None) };
+    /// Reads a name, and the place that it names.
+    pub(super) fn of<'z>(name: &Name, zone: &Zone<'z>) -> (Self, Place<'z>) {
+        let Some(domain) = zone.config.domain_of(name) else { return (Self::beyond_the_zone(name), Place::default()) };
         let labels = name.iter().take(name.iter().len() - domain.iter().len());
         let labels: Vec<_> = labels.map(|label| names::fold(&String::from_utf8_lossy(label))).collect();
         let labels: Vec<_> = labels.iter().map(String::as_str).collect();
-        match place::split(&labels, datacenter, config.prefer_namespace) {
-            _ if labels.is_empty() => (Self::Apex, None),
-            Some((rest, tenancy)) => (Self::within_datacenter(rest), tenancy),
-            None => (Self::Nothing, None),
+        match place::split(&labels, zone) {
+            _ if labels.is_empty() => (Self::Apex, Place::default()),
+            Some((rest, place)) => (Self::within_datacenter(rest), place),
+            None => (Self::Nothing, Place::default()),
         }
     }
 
@@ -78,12 +97,13 @@ impl Lookup {
             [] => Self::Branch,
             [only] if KINDS.contains(only) || MARKS.contains(only) || only.starts_with('_') => Self::Branch,
             [name, tag] | [name, tag, "service"] if name.starts_with('_') && tag.starts_with('_') => {
-                Self::service(&name[1..], Some(&tag[1..]).filter(|&tag| tag != ANY_TAG), false)
+                Self::service(&name[1..], Some(&tag[1..]).filter(|&tag| tag != ANY_TAG), Wanted::Own)
             }
             [tag, "service" | "query"] if tag.starts_with('_') => Self::Branch,
-            [name, "service"] => Self::service(name, None, false),
-            [tag @ .., name, "service"] => Self::service(name, Some(&tag.join(".")), false),
-            [name, "connect"] => Self::service(name, None, true),
+            [name, "service"] => Self::service(name, None, Wanted::Own),
+            [tag @ .., name, "service"] => Self::service(name, Some(&tag.join(".")), Wanted::Own),
+            [name, "connect"] => Self::service(name, None, Wanted::Mesh),
+            [name, "ingress"] => Self::service(name, None, Wanted::Ingress),
             [name, "virtual"] => Self::Virtual((*name).into()),
             [name, "_tcp", "query"] if name.starts_with('_') => Self::Prepared(name[1..].into()),
             [name @ .., "query"] => Self::Prepared(name.join(".")),
@@ -93,11 +113,11 @@ impl Lookup {
         }
     }
 
-    fn service(name: &str, tag: Option<&str>, mesh: bool) -> Self {
+    fn service(name: &str, tag: Option<&str>, wanted: Wanted) -> Self {
         if name.is_empty() {
             return Self::Nothing;
         }
-        Self::Service(ServiceLookup { name: name.into(), tag: tag.map(str::to_owned), mesh })
+        Self::Service(ServiceLookup { name: name.into(), tag: tag.map(str::to_owned), wanted })
     }
 }
 

@@ -1,24 +1,33 @@
-//! The labels at the end of a name that say where to look: `[.NAMESPACE.ns][.PARTITION.ap][.DATACENTER[.dc]]`.
+//! The labels at the end of a name that say where to look:
+//! `[.NAMESPACE.ns][.PARTITION.ap][.PEER.peer][.GROUP.sg][.DATACENTER[.dc]]`.
 
-use legation_proto::{Tenancy, names};
+use legation_proto::Tenancy;
 
-use super::lookup::KINDS;
+use super::{lookup::KINDS, records::Zone};
 
 /// Each marks the label before it.
-pub(super) const MARKS: [&str; 3] = ["ns", "ap", "dc"];
+pub(super) const MARKS: [&str; 5] = ["ns", "ap", "peer", "sg", "dc"];
 
-/// The labels before those, and the tenancy that they name. `None` if that is no place in this datacenter.
-pub(super) fn split<'a>(
-    mut labels: &'a [&'a str],
-    datacenter: &str,
-    prefer_namespace: bool,
-) -> Option<(&'a [&'a str], Option<Tenancy>)> {
-    let mut has_bare_datacenter = false;
+/// Where a name says to look.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Place<'z> {
+    /// As far as it names one.
+    pub(super) tenancy: Option<Tenancy>,
+    pub(super) peer: String,
+    pub(super) sameness_group: Option<String>,
+    /// One of the other datacenters.
+    pub(super) abroad: Option<&'z str>,
+}
+
+/// The labels before those, which are folded, and the place that they name. `None` if there can be no such place.
+pub(super) fn split<'a, 'z>(mut labels: &'a [&'a str], zone: &Zone<'z>) -> Option<(&'a [&'a str], Place<'z>)> {
+    let known = |name: &str| zone.datacenter_named(name);
+    let mut bare_datacenter = None;
     if let [rest @ .., last] = labels
-        && names::same(last, datacenter)
+        && known(last).is_some()
         && is_free_for_datacenter(last, rest.last().copied())
     {
-        (labels, has_bare_datacenter) = (rest, true);
+        (labels, bare_datacenter) = (rest, Some(*last));
     }
     let mut marked = [None; MARKS.len()];
     while let [rest @ .., name, mark] = labels
@@ -26,18 +35,28 @@ pub(super) fn split<'a>(
     {
         (labels, marked[slot]) = (rest, Some(*name));
     }
-    // The older form, `web.service.NAMESPACE.DATACENTER`.
-    if let ([rest @ .., name], [None, None, None]) = (labels, marked)
-        && (has_bare_datacenter || prefer_namespace)
-        && matches!(rest.last(), Some(&("service" | "connect")))
+    // The older forms, `web.service.NAMESPACE.DATACENTER` and `web.virtual.PEER`.
+    if let ([rest @ .., name], [None, None, None, None, None]) = (labels, marked)
         && !KINDS.contains(name)
     {
-        (labels, marked[0]) = (rest, Some(*name));
+        match rest.last() {
+            Some(&("service" | "connect" | "ingress")) if bare_datacenter.is_some() || zone.config.prefer_namespace => {
+                (labels, marked[0]) = (rest, Some(*name));
+            }
+            Some(&"virtual") => (labels, marked[2]) = (rest, Some(*name)),
+            _ => {}
+        }
     }
-    let [namespace, partition, named_datacenter] = marked;
-    let is_here = named_datacenter.is_none_or(|named| names::same(named, datacenter));
-    (is_here && namespace.into_iter().chain(partition).all(Tenancy::is_name))
-        .then(|| (labels, Tenancy::written(partition.unwrap_or_default(), namespace.unwrap_or_default())))
+    let [namespace, partition, peer, group, datacenter] = marked;
+    let datacenter = datacenter.or(bare_datacenter).map_or(Some(zone.datacenter), known)?;
+    let place = Place {
+        tenancy: Tenancy::written(partition.unwrap_or_default(), namespace.unwrap_or_default()),
+        peer: peer.unwrap_or_default().into(),
+        sameness_group: group.map(str::to_owned),
+        abroad: Some(datacenter).filter(|named| *named != zone.datacenter),
+    };
+    let is_sound = [namespace, partition, peer, group].into_iter().flatten().all(Tenancy::is_name);
+    (is_sound && peer.and(group).is_none()).then_some((labels, place))
 }
 
 /// A datacenter may be named like a kind or a mark, and then counts as one only where that would be out of place.
@@ -52,12 +71,31 @@ fn is_free_for_datacenter(label: &str, before: Option<&str>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dns::DnsConfig;
 
     fn read(name: &str, datacenter: &str, prefer_namespace: bool) -> Option<String> {
         let labels = Vec::from_iter(name.split('.'));
-        let (rest, tenancy) = split(&labels, datacenter, prefer_namespace)?;
-        let Tenancy { partition, namespace, .. } = tenancy.unwrap_or_default();
-        Some(format!("{} {partition}/{namespace}", rest.join(".")))
+        let (config, others) = (DnsConfig { prefer_namespace, ..DnsConfig::default() }, ["far".to_owned()]);
+        let (rest, place) = split(&labels, &Zone { datacenter, others: &others, ..Zone::of(&config) })?;
+        let Tenancy { partition, namespace, .. } = place.tenancy.unwrap_or_default();
+        let beyond =
+            [place.abroad.unwrap_or_default(), &place.peer, &place.sameness_group.unwrap_or_default()].join(":");
+        Some(format!("{} {partition}/{namespace}{}", rest.join("."), beyond.trim_end_matches(':')))
+    }
+
+    #[test]
+    fn a_name_may_be_in_another_datacenter_or_a_peer_or_a_group() {
+        for (name, expected) in [
+            ("web.service.far", Some("web.service /far")),
+            ("web.ingress.far.dc", Some("web.ingress /far")),
+            ("web.service.east.peer", Some("web.service /:east")),
+            ("web.virtual.east", Some("web.virtual /:east")),
+            ("one.node.east.peer.far.dc", Some("one.node /far:east")),
+            ("web.service.all.sg", Some("web.service /::all")),
+            ("web.service.all.sg.east.peer", None),
+        ] {
+            assert_eq!(read(name, "dc1", false).as_deref(), expected, "{name}");
+        }
     }
 
     #[test]

@@ -22,6 +22,10 @@ pub(super) struct Zone<'a> {
     /// The one of the zone's names that the question used.
     pub(super) domain: &'a Name,
     pub(super) datacenter: &'a str,
+    /// The other datacenters, nearest first.
+    pub(super) others: &'a [String],
+    /// The one of those that is being asked about, if any.
+    pub(super) abroad: Option<&'a str>,
     /// The node that is answering.
     pub(super) node: &'a str,
     /// Its partition, in which names are unless they say otherwise.
@@ -44,7 +48,11 @@ impl Host {
     }
 }
 
-impl Zone<'_> {
+impl<'a> Zone<'a> {
+    pub(super) fn datacenter_named(&self, name: &str) -> Option<&'a str> {
+        self.others.iter().map(String::as_str).chain([self.datacenter]).find(|known| *known == name)
+    }
+
     /// The SOA of the zone at `apex`, which is this one or a reverse zone.
     pub(super) fn soa(&self, apex: &Name) -> Record {
         let Soa { refresh, retry, expire, min_ttl } = self.config.soa;
@@ -73,9 +81,11 @@ impl Zone<'_> {
             tenancy.as_ref().map_or(("", names::DEFAULT), |it| (it.namespace.as_str(), it.partition_name()));
         let namespace = (!namespace.is_empty()).then_some([namespace, "ns"]);
         let partition = (partition != names::DEFAULT || self.partition.is_some()).then_some([partition, "ap"]);
-        let mark = namespace.or(partition).map(|_| "dc");
-        let place = namespace.into_iter().chain(partition).flatten();
-        self.name(labels.into_iter().chain(place).chain([self.datacenter]).chain(mark))
+        let peer = Tenancy::peer_in(tenancy).map(|peer| [peer, "peer"]);
+        let mark = namespace.or(partition).or(peer).map(|_| "dc");
+        let place = namespace.into_iter().chain(partition).chain(peer).flatten();
+        let datacenter = [self.abroad.unwrap_or(self.datacenter)].into_iter().chain(mark);
+        self.name(labels.into_iter().chain(place).chain(datacenter.filter(|_| peer.is_none() || self.abroad.is_some())))
     }
 
     pub(super) fn address_name(&self, ip: IpAddr) -> Option<Name> {
@@ -83,7 +93,7 @@ impl Zone<'_> {
             IpAddr::V4(ip) => hex::encode(ip.octets()),
             IpAddr::V6(ip) => hex::encode(ip.octets()),
         };
-        self.name([&hex, "addr", self.datacenter])
+        self.name([&hex, "addr", self.abroad.unwrap_or(self.datacenter)])
     }
 
     fn name<'l>(&self, labels: impl IntoIterator<Item = &'l str>) -> Option<Name> {

@@ -7,11 +7,13 @@ use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use hickory_proto::rr::{Name, Record, RecordType};
 use legation_proto::{Credential, Node, Query, RowType, Service, Tenancy, query::Kind};
+use legation_uplink::Asker;
 use rand::Rng;
 
 pub(super) use self::instances::Recipe;
 use super::{
     lookup::Lookup,
+    place::Place,
     ready_made::{ReadyMade, Sample},
     records::{self, Host, Zone, asks_for},
 };
@@ -26,7 +28,10 @@ pub(super) trait Catalog {
     type Rows: Rows;
 
     /// `None` if the query's rows are not loaded. They are those that DNS's token sees, unless a credential is lent.
-    fn get(&self, query: Query, lent: Option<&Credential>) -> Option<Self::Rows>;
+    fn get(&self, query: Query, asker: &Asker) -> Option<Self::Rows>;
+
+    /// Whether it is no use waiting for them.
+    fn is_refused(&self, query: Query, asker: &Asker) -> bool;
 }
 
 /// The rows of one query.
@@ -40,9 +45,9 @@ pub(super) trait Rows {
     fn ready_made(&self, recipe: Recipe, make: impl FnOnce() -> Option<ReadyMade>) -> Option<Arc<ReadyMade>>;
 }
 
-/// The question cannot be answered without the rows of this query, under the credential that is lent for it.
+/// The question cannot be answered without the rows of this query, as this asker gets them.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct NotLoaded(pub(super) Box<Query>, pub(super) Option<Credential>);
+pub(super) struct NotLoaded(pub(super) Box<Query>, pub(super) Box<Asker>);
 
 /// The records of a reply, grouped by what may be left out of it.
 #[derive(Debug, Default)]
@@ -132,17 +137,34 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
     }
 
     fn answer(&mut self, question: Question) -> Result<Resolution, NotLoaded> {
+        let (lookup, place) = Lookup::of(question.name, &self.zone);
+        // An alias leads to a name that says for itself where to look.
+        let outer = std::mem::replace(&mut self.zone.abroad, place.abroad);
+        let resolution = self.look_up(question, lookup, place);
+        self.zone.abroad = outer;
+        resolution
+    }
+
+    fn look_up(&mut self, question: Question, lookup: Lookup, place: Place) -> Result<Resolution, NotLoaded> {
         let config = self.zone.config;
-        let (lookup, named) = Lookup::of(question.name, config, self.zone.datacenter);
-        let tenancy = &Tenancy::filled(named.as_ref(), self.zone.partition.as_ref());
+        let tenancy =
+            &Tenancy::of_peer(&Tenancy::filled(place.tenancy.as_ref(), self.zone.partition.as_ref()), &place.peer);
         match lookup {
+            Lookup::Node(_) | Lookup::Virtual(_) | Lookup::Prepared(_) if place.sameness_group.is_some() => {
+                Ok(Resolution::absent(false))
+            }
+            Lookup::Prepared(_) if !place.peer.is_empty() => Ok(Resolution::absent(false)),
             Lookup::Apex => Ok(self.apex(question.kind)),
             Lookup::Branch | Lookup::ReverseBranch => Ok(Resolution::absent(true)),
             Lookup::Nothing => Ok(Resolution::absent(false)),
             Lookup::Address(ip) => Ok(self.addresses(Question { ttl: config.node_ttl, ..question }, [ip])),
             Lookup::Node(node) => self.node(Question { ttl: config.node_ttl, ..question }, tenancy, node),
             Lookup::Service(service) => {
-                self.service(Question { ttl: config.ttl_of_service(&service.name), ..question }, tenancy, &service)
+                let question = Question { ttl: config.ttl_of_service(&service.name), ..question };
+                match &place.sameness_group {
+                    Some(group) => self.first_member(question, tenancy, &service, group),
+                    None => self.service(question, tenancy, &service),
+                }
             }
             Lookup::Virtual(service) => self.virtual_ip(question, tenancy, service),
             Lookup::Prepared(name) => self.prepared(question, tenancy, &name),
@@ -233,7 +255,8 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
     }
 
     fn rows_as(&self, query: Query, lent: Option<Credential>) -> Result<C::Rows, NotLoaded> {
-        self.catalog.get(query.clone(), lent.as_ref()).ok_or_else(|| NotLoaded(query.into(), lent))
+        let asker = Asker { lent, datacenter: self.zone.abroad.unwrap_or_default().into() };
+        self.catalog.get(query.clone(), &asker).ok_or_else(|| NotLoaded(query.into(), asker.into()))
     }
 }
 

@@ -6,8 +6,8 @@ use std::{
 };
 
 use hickory_proto::{op::ResponseCode, rr::RecordType};
-use legation_proto::{Credential, Node, Query, RowType};
-use legation_uplink::{Answer, Slot, Status, Tokens, Uplink, View};
+use legation_proto::{Node, Query, RowType};
+use legation_uplink::{Answer, Asker, Slot, Status, Tokens, Uplink};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{
@@ -102,7 +102,10 @@ impl Responder {
             return Ok(Outcome::Errand(Errand::Forward));
         }
         let (config, name) = (request.config(), &request.question.name);
-        let datacenter = self.status.borrow().datacenter.clone().ok_or(Missing::Datacenter)?;
+        let (datacenter, others) = {
+            let status = self.status.borrow();
+            (status.datacenter.clone().ok_or(Missing::Datacenter)?, status.servers.datacenters.clone())
+        };
         // Serial numbers wrap by design.
         let serial = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
         let domain = config.domain_of(name).unwrap_or(&config.domain);
@@ -110,6 +113,8 @@ impl Responder {
             config,
             domain,
             datacenter: &datacenter,
+            others: &others,
+            abroad: None,
             node: &self.node.name,
             partition: &self.node.tenancy,
             serial,
@@ -136,13 +141,16 @@ impl Responder {
                 Err(Missing::Datacenter) => {
                     self.status.clone().wait_for(|status| status.datacenter.is_some()).await.ok()?;
                 }
-                Err(Missing::Rows(NotLoaded(query, lent))) => {
+                Err(Missing::Rows(NotLoaded(query, asker))) => {
                     let uplink = self.tokens.uplink(Slot::Dns);
-                    let view = view_of(&uplink, *query, lent.as_ref());
+                    let view = uplink.through(&asker).tentative_view(*query);
                     if max_age.take().is_some() {
                         uplink.barrier().await.ok()?;
+                    } else if matches!(view.outcome(), Some(Err(_))) {
+                        return None;
                     }
-                    view.loaded().await.ok()?;
+                    // A failover passes over a refusal, so the next try decides what comes of one.
+                    drop(view.loaded().await);
                     held.push(view);
                 }
             }
@@ -203,19 +211,16 @@ impl Errand {
     }
 }
 
-fn view_of(uplink: &Uplink, query: Query, lent: Option<&Credential>) -> View {
-    match lent {
-        Some(lent) => uplink.acting_as(lent.clone()).tentative_view(query),
-        None => uplink.tentative_view(query),
-    }
-}
-
 impl Catalog for Views<'_> {
     type Rows = Answer;
 
-    fn get(&self, query: Query, lent: Option<&Credential>) -> Option<Answer> {
-        let view = view_of(self.uplink, query, lent);
+    fn get(&self, query: Query, asker: &Asker) -> Option<Answer> {
+        let view = self.uplink.through(asker).tentative_view(query);
         self.max_age.is_none_or(|limit| view.age().is_some_and(|age| age < limit)).then(|| view.current())?
+    }
+
+    fn is_refused(&self, query: Query, asker: &Asker) -> bool {
+        matches!(self.uplink.through(asker).tentative_view(query).outcome(), Some(Err(_)))
     }
 }
 

@@ -32,7 +32,10 @@ impl Presented {
     /// Waits until the default token stands in and is another one, and gives its handle.
     pub(super) async fn swapped(&self) -> Uplink {
         match &self.tokens {
-            Some(tokens) => tokens.swapped(Slot::Default, &self.uplink).await,
+            Some(tokens) => {
+                let swapped = tokens.swapped(Slot::Default, &self.uplink.in_datacenter("")).await;
+                swapped.in_datacenter(&self.uplink.credential().datacenter)
+            }
             None => pending().await,
         }
     }

@@ -45,11 +45,13 @@ pub(super) enum Error {
     /// A client's mistake, but Patroni only recovers from it as a 500.
     #[error("{0}")]
     BadSession(String),
-    #[error("No path to datacenter")]
-    OtherDatacenter,
+    #[error("{0}")]
+    UnknownDatacenter(String),
+    #[error("{0}")]
+    OutOfReach(String),
     #[error("No cluster leader: {0}")]
     Unavailable(String),
-    #[error("No cluster leader: {0}. The change may or may not have been applied")]
+    #[error("{0}. The change may or may not have been applied")]
     UnknownOutcome(String),
     #[error("{0}")]
     Internal(String),
@@ -65,7 +67,7 @@ impl Error {
     /// The error for a request that changes something.
     pub(super) fn of_change(refusal: Refusal) -> Self {
         match refusal.into() {
-            Self::Unavailable(cause) => Self::UnknownOutcome(cause),
+            error @ (Self::Unavailable(_) | Self::OutOfReach(_)) => Self::UnknownOutcome(error.to_string()),
             error => error,
         }
     }
@@ -84,7 +86,8 @@ impl Error {
             Self::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
             Self::Busy(_) | Self::TooManyConnections(_) | Self::TooManyStreams(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::BadSession(_)
-            | Self::OtherDatacenter
+            | Self::UnknownDatacenter(_)
+            | Self::OutOfReach(_)
             | Self::Unavailable(_)
             | Self::UnknownOutcome(_)
             | Self::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -102,6 +105,7 @@ impl From<Refusal> for Error {
             RefusalCode::InvalidSession => Self::BadSession,
             RefusalCode::Denied => Self::Denied,
             RefusalCode::TooLarge => Self::TooLarge,
+            RefusalCode::Unavailable if refusal.is_for_want_of_a_path() => Self::OutOfReach,
             RefusalCode::Unavailable => Self::Unavailable,
             RefusalCode::Busy => Self::Busy,
             RefusalCode::Unsupported => Self::Unsupported,

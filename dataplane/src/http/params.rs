@@ -13,8 +13,6 @@ use legation_proto::names;
 
 use super::error::{Error, Result};
 
-/// Parameters that would change an answer and are not supported, each with the value that changes nothing.
-const UNSUPPORTED: [(&str, &str); 2] = [("peer", ""), ("sameness-group", "")];
 /// Consul's clients send these to any route, whatever its use for them, so ignoring one is not worth a warning.
 const HABITUAL: [&str; 14] = [
     "cached",
@@ -47,13 +45,9 @@ struct Param {
 }
 
 impl Params {
-    pub(super) fn parse(query: &str) -> Result<Self> {
+    pub(super) fn parse(query: &str) -> Self {
         let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
-        let params = Self(pairs.map(|(name, value)| Param { name, value, was_read: false.into() }).collect());
-        for (name, harmless) in UNSUPPORTED {
-            params.all(name).try_for_each(|value| refuse_unless(harmless, &format!("?{name}"), value))?;
-        }
-        Ok(params)
+        Self(pairs.map(|(name, value)| Param { name, value, was_read: false.into() }).collect())
     }
 
     /// A warning that names the parameters that nothing has read. Their values may be secret.
@@ -141,7 +135,7 @@ mod tests {
     use super::*;
 
     fn params(query: &str) -> Params {
-        Params::parse(query).unwrap()
+        Params::parse(query)
     }
 
     #[test]
@@ -195,13 +189,5 @@ mod tests {
             params.boolean("passing").unwrap_err().to_string(),
             r#"?passing must be true or false, not "maybe""#
         );
-    }
-
-    #[test]
-    fn an_unsupported_parameter_is_refused_only_if_it_would_matter() {
-        assert!(Params::parse("peer=&unheard-of=1").is_ok());
-        for (query, name) in [("sameness-group=&sameness-group=a", "?sameness-group"), ("peer=default", "?peer")] {
-            assert!(Params::parse(query).unwrap_err().to_string().starts_with(&format!("{name} is not supported")));
-        }
     }
 }

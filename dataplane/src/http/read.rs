@@ -1,6 +1,7 @@
 //! The one way that routes read the cluster: in the mode asked for, blocking if asked to, with Consul's headers.
 
 mod blocking;
+mod first;
 mod following;
 mod mode;
 mod stream;
@@ -33,7 +34,7 @@ impl Request {
         let (uplink, wait) = (self.uplink().await?, Wait::new(&self.params)?);
         let query = self.placed(query)?;
         let (reading, reply) = match self.blocking_index()? {
-            0 => rendered(once(uplink, &mode, query).await?, &render),
+            0 => rendered(once(&uplink, &mode, query).await?, &render),
             index => self.block(&mode, query, index, wait, &render).await?,
         };
         Ok(self.with_provenance(reply, &mode, &reading))
@@ -41,7 +42,7 @@ impl Request {
 
     /// The same, for a route that never blocks.
     pub(super) async fn read_at_once(&self, query: Query, render: impl FnOnce(&Answer) -> Reply) -> Result<Reply> {
-        self.read_at_once_through(self.uplink().await?, self.placed(query)?, render).await
+        self.read_at_once_through(&self.uplink().await?, self.placed(query)?, render).await
     }
 
     /// The same, with another credential than the request's, for a query that is in its tenancy already.
@@ -58,12 +59,12 @@ impl Request {
 
     /// Rows that a reply needs beside its own, in the same mode.
     pub(super) async fn consult(&self, query: Query) -> Result<Answer> {
-        Ok(once(self.uplink().await?, &Mode::of(self)?, self.placed(query)?).await?.answer)
+        self.consult_in(Mode::of(self)?, self.placed(query)?).await
     }
 
     /// The same, in a mode of the route's choosing, for a query that is in its tenancy already.
     pub(super) async fn consult_in(&self, mode: Mode, query: Query) -> Result<Answer> {
-        Ok(once(self.uplink().await?, &mode, query).await?.answer)
+        consult(&self.uplink().await?, mode, query).await
     }
 
     /// The index that the client has seen, or 0 if it wants an answer at once.
@@ -99,9 +100,13 @@ impl Request {
 
     /// Says where an answer came from, and how old it is.
     fn with_provenance(&self, reply: Reply, mode: &Mode, reading: &Reading) -> Reply {
+        self.with_provenance_but_index(reply.header(INDEX, reading.answer.index()), mode, reading)
+    }
+
+    fn with_provenance_but_index(&self, reply: Reply, mode: &Mode, reading: &Reading) -> Reply {
         let is_linearizable = mode.consistency == Consistency::Linearizable && reading.age.is_zero();
         let known_leader = is_linearizable || self.context.uplink.watch_status().borrow().known_leader();
-        let reply = with_leader(reply.header(INDEX, reading.answer.index()), known_leader, reading.age);
+        let reply = with_leader(reply, known_leader, reading.age);
         let reply = reply.header(EFFECTIVE_CONSISTENCY, word(is_linearizable, "consistent", "stale"));
         let reply = self.with_acls(reply, &reading.answer);
         let reply = if mode.cached { reply.header(CACHE, word(reading.local, "HIT", "MISS")) } else { reply };
@@ -122,6 +127,11 @@ impl Request {
 pub(super) fn with_leader(reply: Reply, known: bool, age: Duration) -> Reply {
     let millis = u64::try_from(age.as_millis()).unwrap_or(u64::MAX);
     reply.header(KNOWN_LEADER, word(known, "true", "false")).header(LAST_CONTACT, millis)
+}
+
+/// Rows that a reply needs beside its own, from any datacenter and with any credential.
+pub(super) async fn consult(uplink: &Uplink, mode: Mode, query: Query) -> Result<Answer> {
+    Ok(once(uplink, &mode, query).await?.answer)
 }
 
 async fn once(uplink: &Uplink, mode: &Mode, query: Query) -> Result<Reading> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
-use legation_proto::{Credential, Tenancy, names};
+use legation_proto::{Credential, Refusal, Tenancy, names};
 use legation_uplink::{Slot, Uplink};
 use tokio_util::sync::CancellationToken;
 
@@ -24,7 +24,9 @@ pub(super) struct Request {
     pub(super) params: Params,
     /// The namespace and the partition in its parameters and headers, as far as they name any.
     pub(super) named_tenancy: Option<Tenancy>,
-    /// The way to the servers, with the request's token.
+    /// The datacenter that it names, folded. It may be this one, as the empty name is.
+    pub(super) named_datacenter: String,
+    /// The way to this datacenter's servers, with the request's token.
     pub(super) uplink: Uplink,
     /// Whether that token came with the request. If not, it is the default one.
     pub(super) brought_token: bool,
@@ -44,10 +46,13 @@ impl Request {
         stop: CancellationToken,
     ) -> Result<Self> {
         let (head, body) = request.into_parts();
-        let params = Params::parse(head.uri.query().unwrap_or_default())?;
+        let params = Params::parse(head.uri.query().unwrap_or_default());
         let values =
             |name| head.headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         let named_tenancy = tenancy::named_by(&params, &head.headers)?;
+        // Clients add their datacenter to every request, but an agent is only ever this one.
+        let named_datacenter = params.text("dc").filter(|_| !head.uri.path().starts_with("/v1/agent/"));
+        let named_datacenter = names::fold(named_datacenter.unwrap_or_default());
         let [accept, cache_control, last_event_id] =
             ["accept", "cache-control", "last-event-id"].map(|name| values(name).collect::<Vec<_>>().join(","));
         let secret = token(&head.headers, &params).trim();
@@ -61,6 +66,7 @@ impl Request {
             name,
             params,
             named_tenancy,
+            named_datacenter,
             uplink,
             brought_token,
             body,
@@ -76,23 +82,48 @@ impl Request {
         self.uplink.credential()
     }
 
-    /// The way to the servers, unless `?dc` asks for others.
-    pub(super) async fn uplink(&self) -> Result<&Uplink> {
-        self.require_datacenter(self.params.text("dc").unwrap_or_default()).await?;
-        Ok(&self.uplink)
+    /// The way to the servers of the datacenter that it is for.
+    pub(super) async fn uplink(&self) -> Result<Uplink> {
+        self.uplink_to(&self.named_datacenter).await
     }
 
-    /// Refuses any datacenter but this one, which the empty name also means.
-    pub(super) async fn require_datacenter(&self, named: &str) -> Result<()> {
-        if named.is_empty() || names::same(named, &self.datacenter().await?) {
-            Ok(())
-        } else {
-            Err(Error::OtherDatacenter)
+    /// The way to those of any datacenter, whose name is folded.
+    pub(super) async fn uplink_to(&self, datacenter: &str) -> Result<Uplink> {
+        if datacenter.is_empty() || datacenter == self.own_datacenter().await? {
+            return Ok(self.uplink.clone());
         }
+        let heard = self.uplink.status().servers;
+        if !heard.servers.is_empty() && !heard.datacenters.iter().any(|known| known == datacenter) {
+            return Err(Error::UnknownDatacenter(Refusal::no_path_to(datacenter).message));
+        }
+        Ok(self.uplink.in_datacenter(datacenter))
+    }
+
+    /// Sends it to the datacenter that its body names, unless `?dc` names another.
+    pub(super) fn aim_at(&mut self, datacenter: &str) -> Result<()> {
+        if self.named_datacenter.is_empty() {
+            self.named_datacenter = names::fold(datacenter);
+        } else if !datacenter.is_empty() && !names::same(datacenter, &self.named_datacenter) {
+            return Err(Error::invalid(format!(
+                "the request names both {:?} and {datacenter:?} as its datacenter",
+                self.named_datacenter
+            )));
+        }
+        Ok(())
+    }
+
+    /// The name of the datacenter that it is for.
+    pub(super) async fn datacenter(&self) -> Result<String> {
+        if self.named_datacenter.is_empty() { self.own_datacenter().await } else { Ok(self.named_datacenter.clone()) }
+    }
+
+    /// Every datacenter, from this one to the farthest.
+    pub(super) async fn datacenters(&self) -> Result<Vec<String>> {
+        Ok([self.own_datacenter().await?].into_iter().chain(self.uplink.status().servers.datacenters).collect())
     }
 
     /// This datacenter's name. A dataplane that was not told it must have reached a server once.
-    pub(super) async fn datacenter(&self) -> Result<String> {
+    pub(super) async fn own_datacenter(&self) -> Result<String> {
         if let Some(known) = self.context.known_datacenter() {
             return Ok(known);
         }

@@ -13,8 +13,8 @@ use super::{
     Context,
     api::{
         acl, agent, agent_token, catalog, config, connect, coordinate, discovery_chain, dry_run, event, explain,
-        health, intentions, keyring, kv, members, operator, own_checks, own_services, query, resources, rollout,
-        session, snapshot, status, telemetry, tenancy, txn, watch,
+        gateways, health, intentions, keyring, kv, members, operator, own_checks, own_services, peering, query,
+        resources, rollout, session, snapshot, status, telemetry, tenancy, txn, watch,
     },
     error::{Error, Result},
     gzip,
@@ -98,12 +98,25 @@ static ROUTES: &[Route] = routes! {
     GET    "/v1/catalog/services"                       => catalog::services,
     GET    "/v1/catalog/service/{service}"              => catalog::service,
     GET    "/v1/catalog/connect/{service}"              => catalog::connect,
+    GET    "/v1/catalog/gateway-services/{gateway}"     => gateways::services,
 
     GET    "/v1/health/node/{node}"                     => health::node,
     GET    "/v1/health/checks/{service}"                => health::checks,
     GET    "/v1/health/state/{state}"                   => health::state,
     GET    "/v1/health/service/{service}"               => health::service,
     GET    "/v1/health/connect/{service}"               => health::connect,
+    GET    "/v1/health/ingress/{service}"               => health::ingress,
+
+    POST   "/v1/peering/token"                          => peering::generate_token,
+    POST   "/v1/peering/establish"                      => peering::establish,
+    GET    "/v1/peering/{peer}"                         => peering::get,
+    DELETE "/v1/peering/{peer}"                         => peering::delete,
+    GET    "/v1/peerings"                               => peering::list,
+    GET    "/v1/exported-services"                      => peering::exported_services,
+
+    GET    "/v1/internal/federation-state/{datacenter}" => gateways::federation_state,
+    GET    "/v1/internal/federation-states"             => gateways::federation_states,
+    GET    "/v1/internal/federation-states/mesh-gateways" => gateways::by_datacenter,
 
     GET    "/v1/query"                                  => query::list,
     POST   "/v1/query"                                  => query::create,
@@ -239,15 +252,11 @@ static ROUTES: &[Route] = routes! {
 const ABSENT_AREAS: &[&str] = &[
     "/v1/acl/",
     "/v1/agent/",
-    "/v1/catalog/gateway-services/",
     "/v1/connect/",
     "/v1/coordinate/",
-    "/v1/exported-services",
-    "/v1/health/ingress/",
     "/v1/imported-services",
     "/v1/internal/",
     "/v1/operator/",
-    "/v1/peering",
 ];
 
 /// Answers one request. Its head is let go before this returns, so hyper can reuse the buffer while the request blocks.
@@ -285,7 +294,7 @@ fn dispatch(
         // A browser asks this before it writes, and `http_config.response_headers` gives it the rest of the answer.
         Err(Error::WrongMethod { allowed }) if request.method() == Method::OPTIONS => {
             let reply = Reply::empty().text_header(ALLOW, &format!("OPTIONS, {allowed}"));
-            return Ok((Box::pin(ready(Ok(reply))), Params::parse("")?));
+            return Ok((Box::pin(ready(Ok(reply))), Params::parse("")));
         }
         found => found?,
     };

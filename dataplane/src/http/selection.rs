@@ -84,7 +84,7 @@ mod tests {
             service: Some(Service { tags: vec!["Primary".into(), "v1".into()], ..Service::default() }),
             checks: Vec::new(),
         };
-        Selection::of(&Params::parse(query).unwrap()).admits_instance(&instance)
+        Selection::of(&Params::parse(query)).admits_instance(&instance)
     }
 
     #[test]

@@ -64,9 +64,13 @@ impl Request {
         Namespaces(self.tenancy().unwrap_or_default().namespace)
     }
 
-    /// The query, in the request's tenancy unless it names its own.
+    /// The query, in the request's tenancy unless it names its own. One about the catalog may be about a `?peer`'s.
     pub(super) fn placed(&self, mut query: Query) -> Result<Query> {
-        let Some(tenancy) = self.tenancy_for(&query.tenancy.take()) else { return Ok(query) };
+        let mut tenancy = self.tenancy_for(&query.tenancy.take());
+        if let Some(peer) = query.is_of_catalog().then(|| self.params.text("peer")).flatten() {
+            tenancy = Tenancy::require_name("peer", peer).map(|()| Tenancy::of_peer(&tenancy, peer))?;
+        }
+        let Some(tenancy) = tenancy else { return Ok(query) };
         let scope = match &query.kind {
             Some(Kind::Resources(type_name)) => hooks_of(type_name)?.scope(),
             Some(Kind::Resource(one)) => hooks_of(&one.type_name)?.scope(),
@@ -77,6 +81,11 @@ impl Request {
 
     /// The same for each operation of a change.
     pub(super) fn place(&self, change: &mut Change) -> Result<()> {
+        if let Some(peer) = self.params.text("peer") {
+            return Err(Error::invalid(format!(
+                "?peer is for reading what {peer:?} exports, which cannot be changed here"
+            )));
+        }
         for tenancy in change.ops.iter_mut().filter_map(Op::tenancy_mut) {
             *tenancy = self.one_tenancy(tenancy)?;
         }
@@ -115,7 +124,7 @@ mod tests {
 
     fn named(query: &str, namespace: &'static str) -> std::result::Result<Option<Tenancy>, String> {
         let headers = HeaderMap::from_iter([("x-consul-namespace".parse().unwrap(), namespace.parse().unwrap())]);
-        named_by(&Params::parse(query).unwrap(), &headers).map_err(|error| error.to_string())
+        named_by(&Params::parse(query), &headers).map_err(|error| error.to_string())
     }
 
     #[test]

@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::envoy::Envoy;
 pub use self::envoy::{EnvoyConfig, EnvoyError, ExecEnvoy};
-pub use self::leaves::{Leaf, LeafWatch, Leaves};
+pub use self::leaves::{Holder, Leaf, LeafWatch, Leaves};
 use self::proxycfg::{LocalProxies, Sources};
 pub(crate) use self::proxycfg::{Preview, Subset, nearness, preview};
 pub use self::rollout::Envoys;

@@ -23,6 +23,11 @@ pub(crate) fn lent_by(query: &PreparedQuery, tenancy: &Option<Tenancy>, name: &s
     (!query.token.is_empty()).then(|| Credential::prepared_query(name).within(tenancy))
 }
 
+/// The datacenters that a query which is kept in `home` can fail over to, given the `others` that are known `here`.
+pub(crate) fn others(home: &str, here: &str, others: Vec<String>) -> Vec<String> {
+    [here.to_owned()].into_iter().chain(others).filter(|datacenter| datacenter != home).collect()
+}
+
 /// Whether a query may answer some `LABEL.name`, where `name` is folded.
 ///
 /// What a template answers cannot be listed. It is taken to answer dotted names if its name or its regexp has a dot.
@@ -63,7 +68,7 @@ fn health(query: &PreparedQuery, instance: &Instance) -> Health {
     Health::of(instance.checks.iter().filter(|check| !query.ignored_checks.contains(&check.id)))
 }
 
-fn admits(query: &PreparedQuery, instance: &Instance) -> bool {
+pub(crate) fn admits(query: &PreparedQuery, instance: &Instance) -> bool {
     let (Some(node), Some(service)) = (&instance.node, &instance.service) else { return false };
     let has_tag = |wanted: &str| service.tags.iter().any(|tag| names::same(tag, wanted));
     health(query, instance) >= if query.only_passing { Health::Passing } else { Health::Warning }

@@ -121,7 +121,6 @@ impl Dataplane {
             dns: watch::Sender::new(Arc::new(config.dns)),
             api: http::LiveOptions::new(config.api.options),
             proxy_id: config.envoy.as_ref().map(|envoy| envoy.proxy_id.clone()),
-            unconfirmed: Some(config.definitions),
         };
         let api_ports = http.iter().filter_map(|listener| match &listener.socket {
             http::Socket::Tcp(tcp) => Some(tcp.local_addr().ok()?.port()),
@@ -174,7 +173,7 @@ impl Dataplane {
             let node = dataplane.local.node().clone();
             tasks.spawn("DNS", |stop| dns::serve(dns, tokens, node, settings, stop).map(Ok));
         }
-        tasks.spawn_until_stopped("reload", reloader.run(dataplane.uplink.clone(), hangups, requests));
+        tasks.spawn_until_stopped("reload", reloader.run(hangups, requests).map(Ok));
         Ok((dataplane, tasks))
     }
 
@@ -242,7 +241,6 @@ fn restore(config: &Config, readiness: &Readiness) -> Result<(Uplink, Local), Ru
     let uplink = Uplink::open(link, readiness)?;
     let local = Local::open(legation_local::Config {
         node: node.to_node(uplink.node_id()),
-        datacenter: servers.datacenter.clone().or(uplink.status().datacenter),
         data_dir: data_dir.clone(),
         definitions: config.definitions.clone(),
         sidecar_ports: config.sidecar_ports.clone(),

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use legation_host::{ReloadSignal, SettingsError, Written};
 use legation_local::{Definitions, Local};
-use legation_uplink::Uplink;
 use tokio::sync::{mpsc, watch};
 use tracing::{error, warn};
 
-use super::RunError;
 use crate::{
     config::{Config, RELOADED_KEYS, RunFlags},
     dns::DnsConfig,
@@ -32,8 +30,6 @@ pub(super) struct Reloader {
     pub(super) api: LiveOptions,
     /// The proxy that Envoy was started for.
     pub(super) proxy_id: Option<String>,
-    /// The definitions in force, until they have been held against the datacenter, which a new node has yet to learn.
-    pub(super) unconfirmed: Option<Definitions>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,22 +41,10 @@ enum ReloadError {
 }
 
 impl Reloader {
-    /// Serves one request at a time. It ends only if the files turn out to be meant for another datacenter.
-    pub(super) async fn run(
-        mut self,
-        uplink: Uplink,
-        mut signal: ReloadSignal,
-        mut requests: mpsc::Receiver<ReloadRequest>,
-    ) -> Result<(), RunError> {
-        let mut status = uplink.watch_status();
+    /// Serves one request at a time.
+    pub(super) async fn run(mut self, mut signal: ReloadSignal, mut requests: mpsc::Receiver<ReloadRequest>) {
         loop {
-            let learnt = async { status.wait_for(|status| status.datacenter.is_some()).await.ok()?.datacenter.clone() };
             let caller = tokio::select! {
-                Some(datacenter) = learnt, if self.unconfirmed.is_some() => {
-                    let definitions = self.unconfirmed.take().unwrap_or_default();
-                    definitions.faults(Some(&datacenter)).or(()).map_err(legation_local::OpenError::from)?;
-                    continue;
-                }
                 () = signal.next() => None,
                 Some(caller) = requests.recv() => Some(caller),
             };
@@ -80,7 +64,6 @@ impl Reloader {
         let Config { definitions, checks, acl, dns, api, envoy, .. } = &configured.value;
         // This is the one step that can fail, so it comes first.
         self.local.redefine(definitions.clone(), *checks).await?;
-        self.unconfirmed = self.unconfirmed.take().map(|_| definitions.clone());
         tokio::task::block_in_place(|| self.token_store.reconfigure(&acl.tokens));
         self.dns.send_replace(Arc::new(dns.clone()));
         self.api.replace(api.options.clone());

@@ -43,6 +43,9 @@ impl Uplink {
     }
 
     async fn backup_client(&self) -> Result<BackupClient<Channel>, Refusal> {
+        if !self.credential.datacenter.is_empty() {
+            return Err(Refusal::invalid("a snapshot is saved and restored through a dataplane of its own datacenter"));
+        }
         let mut channel = self.shared.channel.subscribe();
         let linked = async {
             let channel = channel.wait_for(Option::is_some).await.ok().and_then(|channel| channel.clone());

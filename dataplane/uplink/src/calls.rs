@@ -1,13 +1,29 @@
 //! Writes, and the other calls that share the feed.
 
+use std::sync::Arc;
+
 use legation_proto::{
-    CaConfiguration, CaRequest, Change, KeyringReply, KeyringRequest, LeafCertificate, LeafRequest, OperatorReply,
-    OperatorRequest, Outcome, Refusal, RefusalCode, call, keyring_request, limits::CHANGE_BYTES, operator_request,
-    reply,
+    All, CaConfiguration, CaRequest, Change, Credential, KeyringReply, KeyringRequest, LeafCertificate, LeafRequest,
+    OperatorReply, OperatorRequest, Outcome, PeeringReply, PeeringRequest, Refusal, RefusalCode, ReplicationStatus,
+    WanMembers, call, keyring_request, limits::CHANGE_BYTES, operator_request, reply,
 };
 use prost::Message;
 
 use crate::{Session, Uplink, hub::Response, uplink::unexpected_reply};
+
+/// Makes a call with a handle's credential, and takes the answer out of the one kind of reply that it has.
+macro_rules! ask {
+    ($uplink:expr, $call:ident($request:expr) => $reply:ident) => {{
+        let request = $request;
+        $crate::calls::within_limit(&request)?;
+        let kind = legation_proto::call::Kind::$call(request.into());
+        match $uplink.call(|session| session.call(kind, $uplink.credential.clone())).await? {
+            legation_proto::reply::Kind::$reply(reply) => Ok(reply),
+            _ => Err($crate::uplink::unexpected_reply()),
+        }
+    }};
+}
+pub(crate) use ask;
 
 impl Uplink {
     /// Applies a change once, whichever servers fail meanwhile.
@@ -24,40 +40,42 @@ impl Uplink {
 
     /// Has the mesh's CA sign a service's certificate.
     pub async fn sign_leaf(&self, request: LeafRequest) -> Result<LeafCertificate, Refusal> {
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::SignLeaf(request), self.credential.clone())).await? {
-            reply::Kind::Leaf(leaf) => Ok(leaf),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, SignLeaf(request) => Leaf)
     }
 
     /// Reads the configuration of the mesh's CA, after changing it if the request says so.
     pub async fn ask_ca(&self, request: CaRequest) -> Result<CaConfiguration, Refusal> {
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::Ca(request), self.credential.clone())).await? {
-            reply::Kind::Ca(configuration) => Ok(configuration),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, Ca(request) => Ca)
     }
 
     /// Asks about the servers themselves, or gives them an order.
     pub async fn operate(&self, request: operator_request::Kind) -> Result<OperatorReply, Refusal> {
-        let request = OperatorRequest { kind: Some(request) };
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::Operator(request), self.credential.clone())).await? {
-            reply::Kind::Operator(reply) => Ok(reply),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, Operator(OperatorRequest { kind: Some(request) }) => Operator)
     }
 
     /// Asks about the link's secrets, or changes the join tokens.
     pub async fn keyring(&self, request: keyring_request::Kind) -> Result<KeyringReply, Refusal> {
-        let request = KeyringRequest { kind: Some(request) };
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::Keyring(request), self.credential.clone())).await? {
-            reply::Kind::Keyring(reply) => Ok(reply),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, Keyring(KeyringRequest { kind: Some(request) }) => Keyring)
+    }
+
+    /// Lists the servers of every datacenter.
+    pub async fn list_wan(&self) -> Result<WanMembers, Refusal> {
+        ask!(self, ListWan(All {}) => Wan)
+    }
+
+    /// Asks how a secondary datacenter keeps up with its primary.
+    pub async fn replication(&self) -> Result<ReplicationStatus, Refusal> {
+        ask!(self, Replication(All {}) => Replication)
+    }
+
+    /// Makes a peering token, or spends one.
+    pub async fn peer(&self, request: PeeringRequest) -> Result<PeeringReply, Refusal> {
+        ask!(self, Peering(request) => Peering)
+    }
+
+    /// Waits until the server has all that the credential's datacenter had committed before this call.
+    pub(crate) async fn catch_up(&self, credential: Arc<Credential>) -> Result<(), Refusal> {
+        self.call(|session| session.call(call::Kind::CatchUp(All {}), credential)).await.map(drop)
     }
 
     pub(crate) async fn call(&self, request: impl FnOnce(&mut Session) -> u64) -> Result<reply::Kind, Refusal> {

@@ -12,7 +12,7 @@ use legation_proto::DownBatch;
 use tokio::time::sleep_until;
 
 use crate::{
-    LinkError, Trouble,
+    LinkError, Status, Trouble,
     backoff::Backoff,
     search::{Connection, Miss, Search, Want},
     uplink::Shared,
@@ -124,8 +124,10 @@ impl<'a> Driver<'a> {
             hub.session(|session| (session.trouble(now), session.current_at(), session.is_waiting()));
         self.current_at = self.current_at.max(current_at);
         let in_touch = self.current_at.is_some_and(|current_at| now < current_at + OUT_OF_TOUCH_AFTER);
-        if in_touch != hub.status.borrow().in_touch {
-            hub.update_status(|status| status.in_touch = in_touch);
+        let cut_off_from = hub.session(|session| session.clusters_behind(OUT_OF_TOUCH_AFTER));
+        let is_known = |status: &Status| (status.in_touch, &status.cut_off_from) == (in_touch, &cut_off_from);
+        if !is_known(&hub.status.borrow()) {
+            hub.update_status(|status| (status.in_touch, status.cut_off_from) = (in_touch, cut_off_from));
         }
 
         let want = match trouble {

@@ -30,7 +30,7 @@ pub use answer::{Answer, Entry};
 pub use enrolment::{Enrolment, FileError, Login, PinSource};
 pub use identity::has_identity;
 pub use permit::Permit;
-pub use question::Question;
+pub use question::{Asker, Question};
 pub use reads::{Consistency, Reading, Watch};
 pub use session::{Event, Session, Trouble};
 pub use tokens::{Slot, Slots, Tokens};

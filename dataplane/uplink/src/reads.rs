@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use legation_proto::{Query, Refusal};
+use legation_proto::{Lag, Query, Refusal, Tenancy};
 
 use crate::{Answer, Question, Uplink, View, hub::Response, uplink::unexpected_reply};
 
@@ -22,7 +22,8 @@ pub enum Consistency {
 pub struct Reading {
     /// The rows and their index.
     pub answer: Answer,
-    /// How long ago the answer was last known to be current: zero for a linearizable read.
+    /// How long ago the answer was last known to be current: zero for a linearizable read, unless it is of a
+    /// peer that is out of reach.
     pub age: Duration,
     /// Whether it was answered without waiting for a server.
     pub local: bool,
@@ -56,7 +57,7 @@ impl Uplink {
     /// Answers a query. The first linearizable read of it is a single request, and any other read gets a view.
     pub async fn read(&self, query: Query, consistency: Consistency) -> Result<Reading, Refusal> {
         let question = self.question(query);
-        if consistency != Consistency::Linearizable || self.is_repeated(&question) {
+        if consistency != Consistency::Linearizable || question.is_of_another_cluster() || self.is_repeated(&question) {
             return self.read_view(&self.shared.lingering.view(question), consistency).await;
         }
         match self.in_time(self.shared.hub.ask(|session| session.fetch(question))).await? {
@@ -86,7 +87,8 @@ impl Uplink {
     }
 
     pub(crate) async fn read_view(&self, view: &View, consistency: Consistency) -> Result<Reading, Refusal> {
-        if consistency != Consistency::Linearizable {
+        let question = &view.lease.question;
+        if consistency != Consistency::Linearizable || question.is_of_another_cluster() {
             self.shared.hub.note_read();
         }
         // The age is taken first: an answer taken later can only be newer than it claims.
@@ -102,10 +104,21 @@ impl Uplink {
                 Ok(Reading { answer, age: view.age().unwrap_or_default(), local: false })
             }
             _ => {
+                if !question.credential.datacenter.is_empty() {
+                    // Boxed, or every read would have to make room for it.
+                    Box::pin(self.catch_up(question.credential.clone())).await?;
+                }
                 self.barrier().await?;
-                Ok(Reading { answer: self.in_time(view.loaded()).await?, age: Duration::ZERO, local: false })
+                Ok(Reading { answer: self.in_time(view.loaded()).await?, age: self.import_lag(view), local: false })
             }
         }
+    }
+
+    /// A barrier says nothing of what a peer has yet to send.
+    fn import_lag(&self, view: &View) -> Duration {
+        let question = &view.lease.question;
+        let lag = Tenancy::peer_in(&question.query.tenancy).map(|_| self.shared.hub.session(|it| it.lag(question)));
+        lag.unwrap_or_default()
     }
 }
 
@@ -117,7 +130,9 @@ impl Watch {
     pub async fn next(&mut self) -> Result<Reading, Refusal> {
         self.uplink.shared.hub.note_read();
         let mut status = self.uplink.watch_status();
-        let cut_off = async { drop(status.wait_for(|status| !status.in_touch).await) };
+        let datacenter = &self.uplink.credential.datacenter;
+        let is_its = |lag: &Lag| lag.peer.is_none() && lag.datacenter == *datacenter;
+        let cut_off = async { drop(status.wait_for(|it| !it.in_touch || it.cut_off_from.iter().any(is_its)).await) };
         tokio::select! {
             () = self.view.changed() => self.current().await,
             () = cut_off, if self.consistency == Consistency::Linearizable => {
@@ -131,6 +146,6 @@ impl Watch {
         let reading = self.uplink.read_view(&self.view, Consistency::Stale).await?;
         // Any answer after the one that passed the barrier is linearizable too.
         let linearizable = self.consistency == Consistency::Linearizable;
-        Ok(if linearizable { Reading { age: Duration::ZERO, ..reading } } else { reading })
+        Ok(if linearizable { Reading { age: self.uplink.import_lag(&self.view), ..reading } } else { reading })
     }
 }

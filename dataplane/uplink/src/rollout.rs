@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use legation_proto::{Canvass, CanvassRequest, Findings, Inquiry, Refusal, Rehearsal, RehearsalRequest, call, reply};
+use legation_proto::{Canvass, CanvassRequest, Findings, Inquiry, Refusal, Rehearsal, RehearsalRequest};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Uplink, calls::within_limit, uplink::unexpected_reply};
+use crate::{Uplink, calls::ask};
 
 /// Any more are dropped, and the server reports that this dataplane does not answer.
 const UNREAD_INQUIRIES: usize = 256;
@@ -30,20 +30,12 @@ impl Inbox {
 impl Uplink {
     /// Asks where some proxies stand, wherever in the cluster they are.
     pub async fn canvass(&self, request: CanvassRequest) -> Result<Canvass, Refusal> {
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::Canvass(request.into()), self.credential.clone())).await? {
-            reply::Kind::Canvass(canvass) => Ok(canvass),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, Canvass(request) => Canvass)
     }
 
     /// Has a server try a write without storing it.
     pub async fn rehearse(&self, request: RehearsalRequest) -> Result<Rehearsal, Refusal> {
-        within_limit(&request)?;
-        match self.call(|session| session.call(call::Kind::Rehearse(request.into()), self.credential.clone())).await? {
-            reply::Kind::Rehearsal(rehearsal) => Ok(*rehearsal),
-            _ => Err(unexpected_reply()),
-        }
+        ask!(self, Rehearse(request) => Rehearsal).map(|rehearsal| *rehearsal)
     }
 
     /// Waits for a server to ask about this node's proxies. Dropping the future loses nothing.

@@ -1,7 +1,8 @@
 //! The copy of the views on disk, from which a dataplane serves when it restarts with no server.
 //!
 //! No token is saved, only its fingerprint. So a view lies dormant after a restart, until its token is presented again.
-//! Nor is a view saved that shows any token or other secret of the cluster's.
+//! Nor is a view saved that shows any token or other secret of the cluster's. An API gateway's own keys are saved, as
+//! leaves are.
 
 use std::{
     collections::BTreeMap,
@@ -202,7 +203,7 @@ mod tests {
         let current_at = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
         Saved {
             datacenter: Some("dc1".into()),
-            servers: ServerList { servers: vec![server], index: 1 },
+            servers: ServerList { servers: vec![server], index: 1, ..Default::default() },
             newest: Position { epoch: 7, index: 42 },
             views: Dormant(
                 [((Bytes::new(), Query::new(query::Kind::KvKey("motd".into()))), (answer, current_at))].into(),

@@ -14,8 +14,8 @@ use std::{
 };
 
 use legation_proto::{
-    Call, Change, Credential, DownBatch, Fetch, Findings, Inquiry, Position, Refusal, Reply, RequestId, ServerList,
-    Subscribe, UpBatch, UpFrame, Update, Write, call, down_frame, reply, up_frame,
+    Call, Change, Credential, DownBatch, Fetch, Findings, Inquiry, Lag, Position, Refusal, Reply, RequestId, Scope,
+    ServerList, Subscribe, UpBatch, UpFrame, Update, Write, call, down_frame, reply, up_frame,
 };
 use prost::{DecodeError, Message};
 use pulse::Pulse;
@@ -54,6 +54,8 @@ pub struct Session {
     /// Oldest first. Only the first is ever sent, so reads that arrive meanwhile share the second.
     barriers: VecDeque<u64>,
     read_at: Option<Instant>,
+    /// As the server last reported them.
+    lags: Vec<Lag>,
     stream: Option<Stream>,
     events: VecDeque<Event>,
 }
@@ -101,6 +103,7 @@ impl Session {
             requests: BTreeMap::new(),
             barriers: VecDeque::new(),
             read_at: None,
+            lags: Vec::new(),
             stream: None,
             events: VecDeque::new(),
         }
@@ -128,6 +131,10 @@ impl Session {
 
     /// Makes a call that is safe to repeat.
     pub fn call(&mut self, call: call::Kind, credential: Arc<Credential>) -> u64 {
+        // The read that waits for this must not be given a refusal from before it.
+        if let (call::Kind::CatchUp(_), Some(stream)) = (&call, &mut self.stream) {
+            stream.unsent_views.append(&mut stream.refused_views);
+        }
         self.request(Request::Call { call, credential, resent: false })
     }
 
@@ -186,7 +193,7 @@ impl Session {
         }
         let current_at = stream.pulse.current_at();
         for view in self.views.values_mut().filter(|view| view.live) {
-            (view.current_at, view.live) = (view.current_at.max(current_at), false);
+            (view.current_at, view.live) = (view.last_current(current_at, &self.lags), false);
         }
     }
 
@@ -239,9 +246,18 @@ impl Session {
 
     /// How long ago a view was last known to be current.
     pub fn age(&self, view: u64, now: Instant) -> Option<Duration> {
-        let view = self.views.get(&view)?;
-        let current_at = view.current_at.max(self.current_at().filter(|_| view.live))?;
-        Some(now.saturating_duration_since(current_at))
+        Some(now.saturating_duration_since(self.views.get(&view)?.last_current(self.current_at(), &self.lags)?))
+    }
+
+    /// How far the server itself is behind the other cluster that a question is about.
+    pub fn lag(&self, question: &Question) -> Duration {
+        lag_of(question, &self.lags)
+    }
+
+    /// The other clusters that the server is further behind than this, without saying how far.
+    pub fn clusters_behind(&self, limit: Duration) -> Vec<Lag> {
+        let late = self.lags.iter().filter(|lag| Duration::from_millis(lag.millis) > limit);
+        late.map(|lag| Lag { millis: 0, ..lag.clone() }).collect()
     }
 
     /// Notes a read that depends on heartbeats, for its age or to learn that it is cut off. Says whether the next one
@@ -340,6 +356,7 @@ impl Session {
         let Some(stream) = &mut self.stream else { return };
         stream.pulse.progressed(&progress);
         stream.unsent_views.append(&mut stream.refused_views);
+        self.lags = progress.lags;
     }
 
     fn handle_update(&mut self, update: Update) -> Result<(), DecodeError> {
@@ -369,6 +386,8 @@ impl Session {
         };
 
         (answer.position, answer.filtered) = (position, answer.filtered || update.filtered);
+        // Another datacenter has a history of its own.
+        let is_of_ours = view.as_ref().is_none_or(|view| view.question.credential.datacenter.is_empty());
         if let Some(view) = view {
             (view.answer, view.live) = (Some(answer.clone()), true);
             self.events.push_back(Event::View(id, Ok(answer)));
@@ -376,7 +395,9 @@ impl Session {
             self.requests.remove(&id);
             self.events.push_back(Event::Fetched(id, answer));
         }
-        self.saw(position);
+        if is_of_ours {
+            self.saw(position);
+        }
         Ok(())
     }
 
@@ -411,6 +432,22 @@ impl Session {
     }
 }
 
+impl Subscription {
+    /// When its answer was last known to be current, on a stream that was current at `stream_at`.
+    fn last_current(&self, stream_at: Option<Instant>, lags: &[Lag]) -> Option<Instant> {
+        let kept_until = stream_at.filter(|_| self.live).and_then(|at| at.checked_sub(lag_of(&self.question, lags)));
+        self.current_at.max(kept_until)
+    }
+}
+
+fn lag_of(Question { credential, query }: &Question, lags: &[Lag]) -> Duration {
+    let is_its = |lag: &&Lag| {
+        lag.datacenter == credential.datacenter
+            && (lag.peer.is_none() || lag.peer == Scope::Partition.clip(query.tenancy.as_ref()))
+    };
+    Duration::from_millis(lags.iter().find(is_its).map_or(0, |lag| lag.millis))
+}
+
 fn sent(credential: &Credential) -> Option<Credential> {
-    (!credential.is_anonymous()).then(|| credential.clone())
+    (*credential != Credential::default()).then(|| credential.clone())
 }

@@ -1,10 +1,10 @@
 //! The handle that the rest of the dataplane uses, and its life.
 
-use std::{fmt, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use legation_host::{Condition, ReadError, Readiness};
 use legation_link::{Channel, EnrolError, ServerName, Validity};
-use legation_proto::{Credential, Query, Refusal, ServerList};
+use legation_proto::{Credential, Lag, Query, Refusal, ServerList};
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::{
-    Enrolment, Question, Session, View,
+    Asker, Enrolment, Question, Session, View,
     driver::Driver,
     hub::Hub,
     identity::Identity,
@@ -53,6 +53,8 @@ pub struct Status {
     pub server: Option<SocketAddr>,
     /// Whether the feed has been current with a leader in the last few seconds.
     pub in_touch: bool,
+    /// The other datacenters and the peers that its server has not been current with in that time.
+    pub cut_off_from: Vec<Lag>,
 }
 
 impl Status {
@@ -161,6 +163,20 @@ impl Uplink {
     /// A handle on the same link, with another credential.
     pub fn acting_as(&self, credential: impl Into<Arc<Credential>>) -> Self {
         Self { shared: self.shared.clone(), credential: credential.into() }
+    }
+
+    /// A handle whose requests go to another datacenter or, with the empty name, to this one.
+    pub fn in_datacenter(&self, datacenter: &str) -> Self {
+        self.acting_as(Credential::clone(&self.credential).in_datacenter(datacenter))
+    }
+
+    /// The handle that puts an asker's questions.
+    pub fn through(&self, Asker { lent, datacenter }: &Asker) -> Cow<'_, Self> {
+        match lent {
+            None if datacenter.is_empty() => Cow::Borrowed(self),
+            None => Cow::Owned(self.in_datacenter(datacenter)),
+            Some(lent) => Cow::Owned(self.acting_as(lent.clone().in_datacenter(datacenter))),
+        }
     }
 
     /// The credential that this handle's requests carry.

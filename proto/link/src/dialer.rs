@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::dial_error::Failure;
 use crate::limits::{HANDSHAKE_TIMEOUT, PROVEN_QUIC_HEAD_START, QUIC_GRACE, QUIC_HEAD_START};
 use crate::pki::tls::{self, Trust};
-use crate::{Channel, DialError, Keyring, NodeCredentials, Transport, quic, tcp};
+use crate::{CaPin, Channel, DialError, Keyring, NodeCredentials, Transport, quic, tcp};
 
 /// Opens [`Channel`]s to the servers of one cluster, under one identity.
 #[derive(Clone)]
@@ -36,6 +36,11 @@ impl Dialer {
     /// Dials as an enrolled node.
     pub fn for_node(credentials: &NodeCredentials) -> Self {
         Self::new(Trust::Pinned(credentials.pin()), Some(credentials.identity()))
+    }
+
+    /// Dials another cluster's servers, which have one of these CAs, with no certificate.
+    pub fn for_guest(pins: Vec<CaPin>) -> Self {
+        Self::new(Trust::OneOf(pins.into()), None)
     }
 
     pub(crate) fn new(trust: Trust, identity: Option<Arc<dyn ResolvesClientCert>>) -> Self {
@@ -68,6 +73,11 @@ impl Dialer {
         self.attempt(transport, address).await.map_err(|failure| failure.at(address))
     }
 
+    /// Connects by way of a mesh gateway, which finds a server by `name` and cannot read what it carries.
+    pub async fn connect_through(&self, gateway: SocketAddr, name: &str) -> Result<Channel, DialError> {
+        self.attempt_as(Transport::Tcp, gateway, name).await.map_err(|failure| failure.at(gateway))
+    }
+
     async fn race(&self, address: SocketAddr) -> Result<Channel, Failure> {
         let quic_failed = CancellationToken::new();
         let head_start =
@@ -96,12 +106,16 @@ impl Dialer {
     }
 
     async fn attempt(&self, transport: Transport, address: SocketAddr) -> Result<Channel, Failure> {
+        self.attempt_as(transport, address, tls::SERVER_NAME).await
+    }
+
+    async fn attempt_as(&self, transport: Transport, address: SocketAddr, name: &str) -> Result<Channel, Failure> {
         let local = SocketAddr::new(local_ip(self.source, address.ip()), 0);
         // Handshakes are large futures, which would otherwise swell every caller's.
         let connect = Box::pin(async {
             match transport {
                 Transport::Quic => quic::connect(self.quic.clone(), local, address).await,
-                Transport::Tcp => tcp::connect(&self.tcp, self.source.and(Some(local)), address).await,
+                Transport::Tcp => tcp::connect(&self.tcp, self.source.and(Some(local)), address, name).await,
             }
         });
         let distrusted = self.distrusted();

@@ -27,7 +27,7 @@ pub use dial_error::DialError;
 pub use dialer::Dialer;
 pub use enrolment::{EnrolError, Voucher, enrol};
 pub use listener::{BindError, Listener};
-pub use peer::{Origin, Peer};
+pub use peer::{Guest, Origin, Peer};
 pub use pki::{
     AdminToken, CERTIFICATE_LIFETIME, CaPin, ClusterKey, CredentialsError, JoinSecret, JoinToken, Keyring,
     NodeCredentials, NodeKey, Phase, RotationError, SecretError, Secrets, Validity,

@@ -17,7 +17,7 @@ use crate::peer::Standing;
 use crate::pki::{Certificate, tls};
 use crate::strangers::Place;
 use crate::wire::enrolment_server::SERVICE_NAME as ENROLMENT;
-use crate::{Keyring, Origin, Peer, quic, tcp};
+use crate::{Guest, Keyring, Origin, Peer, quic, tcp};
 
 /// How many ports that are free for TCP are tried for UDP, when any port will do.
 const PORT_ATTEMPTS: usize = 16;
@@ -46,6 +46,7 @@ fn advice(cause: &io::Error) -> &'static str {
 pub struct Listener {
     address: SocketAddr,
     keyring: Keyring,
+    for_guests: Option<&'static str>,
     quic: quic::Server,
     tcp: tcp::Server,
 }
@@ -59,7 +60,13 @@ impl Listener {
         let config = tls::server_config(keyring);
         let quic = quic::Server::new(udp, config.clone(), keyring);
         let quic = quic.map_err(|cause| BindError { address, protocol: "UDP", cause })?;
-        Ok(Self { address, keyring: keyring.clone(), quic, tcp: tcp::Server::new(tcp, config) })
+        Ok(Self { address, keyring: keyring.clone(), for_guests: None, quic, tcp: tcp::Server::new(tcp, config) })
+    }
+
+    /// Lets callers with no certificate reach the service of this name, which must ask each for its own proof.
+    #[must_use]
+    pub fn open_to_guests(self, service: &'static str) -> Self {
+        Self { for_guests: Some(service), ..self }
     }
 
     /// The address that was bound.
@@ -69,7 +76,7 @@ impl Listener {
 
     /// Serves `routes` until `stop` is cancelled, then ends every call, tells the peers and frees the port.
     pub async fn serve(self, routes: Routes, stop: CancellationToken) {
-        let host = Host { routes: routes.prepare(), keyring: self.keyring };
+        let host = Host { routes: routes.prepare(), keyring: self.keyring, for_guests: self.for_guests };
         tokio::join!(self.quic.serve(&host, &stop), self.tcp.serve(&host, &stop));
     }
 }
@@ -86,16 +93,23 @@ fn bind_both(address: SocketAddr) -> Result<(SocketAddr, TcpListener, UdpSocket)
 pub(crate) struct Host {
     routes: Routes,
     keyring: Keyring,
+    for_guests: Option<&'static str>,
 }
 
 impl Host {
     /// The session of a peer whose chain TLS has verified. It has none if its CA was dropped a moment ago.
     pub(crate) fn admit(self, chain: &[CertificateDer<'_>], origin: Origin) -> io::Result<Session> {
         let Some(certificate) = chain.first().and_then(|leaf| Certificate::parse(leaf)) else {
-            return Ok(Session { host: self, peer: Peer::Anonymous, standing: None, origin });
+            return Ok(Session {
+                host: self,
+                peer: Peer::Anonymous,
+                standing: None,
+                guest: Some(Guest::default()),
+                origin,
+            });
         };
         let issuer = self.keyring.key().issuer_of(&certificate).ok_or(io::ErrorKind::PermissionDenied)?;
-        Ok(Session { host: self, peer: certificate.peer, standing: Some(Standing::new(issuer)), origin })
+        Ok(Session { host: self, peer: certificate.peer, standing: Some(Standing::new(issuer)), guest: None, origin })
     }
 }
 
@@ -105,17 +119,27 @@ pub(crate) struct Session {
     host: Host,
     pub(crate) peer: Peer,
     standing: Option<Standing>,
+    guest: Option<Guest>,
     origin: Origin,
 }
 
 impl Session {
     /// Runs `connection`. A peer with a certificate gives up its place among the strangers, and stays for as long as
-    /// its CA is trusted. One without keeps the place, and is soon sent away.
+    /// its CA is trusted. One without keeps the place, and is soon sent away, unless a handler welcomes it.
     pub(crate) async fn host(&self, place: Place, connection: impl Future) {
         tracing::debug!(peer = ?self.peer, address = %self.origin.address, transport = %self.origin.transport, "link opened");
         let Some(standing) = &self.standing else {
-            let _ = tokio::time::timeout(ANONYMOUS_STAY, connection).await;
-            return;
+            let Guest { welcomed, dismissed } = self.guest.clone().unwrap_or_default();
+            let stay = async {
+                if tokio::time::timeout(ANONYMOUS_STAY, welcomed.cancelled()).await.is_ok() {
+                    drop(place);
+                    dismissed.cancelled().await;
+                }
+            };
+            return tokio::select! {
+                _ = connection => {}
+                () = stay => {}
+            };
         };
         drop(place);
         tokio::select! {
@@ -128,13 +152,17 @@ impl Session {
 
     pub(crate) async fn answer(self, mut request: Request<Body>) -> Response<Body> {
         // Refused here, before a handler's decoder would buffer megabytes for a stranger.
-        if self.peer == Peer::Anonymous && request.uri().path().split('/').nth(1) != Some(ENROLMENT) {
+        let service = request.uri().path().split('/').nth(1).unwrap_or_default();
+        if self.peer == Peer::Anonymous && service != ENROLMENT && Some(service) != self.host.for_guests {
             return Status::unauthenticated("this call needs a certificate; enrol first").into_http();
         }
         request.extensions_mut().insert(self.peer);
         request.extensions_mut().insert(self.origin);
         if let Some(standing) = self.standing {
             request.extensions_mut().insert(standing);
+        }
+        if let Some(guest) = self.guest {
+            request.extensions_mut().insert(guest);
         }
         let Ok(response) = self.host.routes.oneshot(request).await;
         response

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Request, Status};
 use uuid::Uuid;
 
@@ -11,7 +12,7 @@ use crate::{CaPin, Transport};
 /// The caller, as its certificate proves. Every served request has one among its extensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Peer {
-    /// A caller without a certificate. It reaches the enrolment service and nothing else.
+    /// A caller without a certificate. It reaches only enrolment, and a service that is open to guests.
     Anonymous,
     /// An enrolled dataplane.
     Node {
@@ -42,6 +43,22 @@ impl Peer {
             Some(Self::Server { name }) => Ok(name.clone()),
             _ => Err(Status::permission_denied("this call needs a server's certificate")),
         }
+    }
+}
+
+/// Among the extensions of a request whose caller has no certificate.
+#[derive(Clone, Debug, Default)]
+pub struct Guest {
+    pub(crate) welcomed: CancellationToken,
+    pub(crate) dismissed: CancellationToken,
+}
+
+impl Guest {
+    /// Lets a caller that has proved itself in another way keep its connection, until the guard is dropped.
+    pub fn welcome<T>(request: &Request<T>) -> Option<DropGuard> {
+        let guest: &Self = request.extensions().get()?;
+        guest.welcomed.cancel();
+        Some(guest.dismissed.clone().drop_guard())
     }
 }
 

@@ -50,12 +50,14 @@ pub(crate) async fn connect(
     tls: &TlsConnector,
     local: Option<SocketAddr>,
     server: SocketAddr,
+    name: &str,
 ) -> Result<Channel, Failure> {
+    let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
     let socket = socket_for(server)?;
     local.map(|local| socket.bind(local)).transpose()?;
     let stream = socket.connect(server).await?;
     stream.set_nodelay(true)?;
-    let mut stream = tls.connect(ServerName::try_from(SERVER_NAME).expect("the name is valid"), stream).await?;
+    let mut stream = tls.connect(name, stream).await?;
     // A TLS 1.3 client finishes before its certificate is judged. The verdict is an alert, or the server's SETTINGS.
     stream.fill_buf().await?;
     let (sender, connection) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())

@@ -9,7 +9,7 @@ use std::fmt;
 
 use legation_proto::{
     Access, Problems, Query, Refusal, Resource, ResourceType, Resources, Scope, Subject, Tenancy, acl::Authorizer,
-    limits::PREPARED_QUERY_BYTES,
+    limits::PREPARED_QUERY_BYTES, names::fold,
 };
 use prost::Message;
 use uuid::Uuid;
@@ -22,11 +22,37 @@ use crate::acl::Token;
 
 messages!("discovery.v1");
 
+/// As many places as a resolver may fail over to.
+const MAX_FAILOVERS: usize = 64;
+
+/// One place in which a query looks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// Folded. Empty for the query's own.
+    pub datacenter: String,
+    /// The read that gives the instances among which it picks there.
+    pub candidates: Query,
+}
+
 impl PreparedQuery {
-    /// The read that gives the instances among which it picks.
-    pub fn candidates(&self) -> Query {
+    /// Where it looks, in order, until it finds an instance. `others` are the other datacenters, nearest first. One
+    /// that is not among them is passed over.
+    pub fn stops(&self, others: &[String]) -> Vec<Stop> {
         let query = if self.mesh { Query::mesh_health(&self.service) } else { Query::health(&self.service) };
-        query.within(&self.service_tenancy)
+        let stop = |datacenter: &str, peer: &str| Stop {
+            datacenter: fold(datacenter),
+            candidates: query.clone().within(&Tenancy::of_peer(&self.service_tenancy, peer)),
+        };
+        let named = others.iter().take(self.failover_nearest as usize).chain(&self.failover_datacenters);
+        let targets = self.failover_targets.iter().map(|target| stop(&target.datacenter, &target.peer));
+        let mut stops = vec![stop("", &self.peer)];
+        for next in named.map(|name| stop(name, "")).chain(targets) {
+            let is_known = next.datacenter.is_empty() || others.contains(&next.datacenter);
+            if is_known && !stops.contains(&next) && stops.len() <= MAX_FAILOVERS {
+                stops.push(next);
+            }
+        }
+        stops
     }
 
     /// Leaves only a sign of the token that it runs with, if it has one.
@@ -52,6 +78,19 @@ impl ResourceType for PreparedQuery {
     fn validate(&self, _: &str, problems: &mut Problems) {
         problems.name("the query's service", &self.service);
         problems.tenancy(self.service_tenancy.as_ref());
+        for peer in self.failover_targets.iter().map(|target| &target.peer).chain([&self.peer]) {
+            problems.tenancy_or_peer(Tenancy::of_peer(&None, peer).as_ref());
+        }
+        problems.require(self.failover_targets.iter().all(|it| it.datacenter.is_empty() != it.peer.is_empty()), || {
+            "each of the Failover's Targets needs a Datacenter or a Peer, and not both".into()
+        });
+        let has_datacenters = self.failover_nearest > 0 || !self.failover_datacenters.is_empty();
+        problems.require(self.failover_targets.is_empty() || !has_datacenters, || {
+            "a Failover with Targets takes neither NearestN nor Datacenters".into()
+        });
+        problems.require(self.failover_targets.len().max(self.failover_datacenters.len()) <= MAX_FAILOVERS, || {
+            format!("a query can fail over to {MAX_FAILOVERS} places at most")
+        });
         problems.require(self.encoded_len() <= PREPARED_QUERY_BYTES, || {
             format!("the query is over {PREPARED_QUERY_BYTES} bytes")
         });

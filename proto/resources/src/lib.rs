@@ -16,8 +16,10 @@ macro_rules! messages {
 pub mod acl;
 pub mod catalog;
 pub mod discovery;
+pub mod federation;
 pub mod link;
 pub mod mesh;
+pub mod peering;
 mod registry;
 pub mod tenancy;
 

@@ -51,6 +51,8 @@ impl ResourceType for JoinSecrets {
     const TYPE_NAME: &'static str = "link.v1.JoinSecrets";
     const SCOPE: Scope = Scope::Cluster;
     const SURVIVES_RESTORE: bool = true;
+    /// A node's certificate counts in every datacenter, wherever it enrolled.
+    const REPLICATED: bool = true;
 
     fn validate(&self, name: &str, problems: &mut Problems) {
         problems.require(name == Self::NAME, || format!("its name must be {}", Self::NAME));

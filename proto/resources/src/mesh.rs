@@ -2,7 +2,9 @@
 
 pub mod chain;
 pub mod defaults;
+pub mod exports;
 pub mod extensions;
+pub mod gateways;
 pub mod intentions;
 pub mod jwt;
 pub mod proxy;

@@ -6,7 +6,7 @@ use legation_proto::{
     Access, Fate, Problems, Reference, Refusal, Resource, ResourceType, Resources, Scope, Tenancy, acl::Authorizer,
 };
 
-use crate::{acl, catalog, discovery, link, mesh, tenancy};
+use crate::{acl, catalog, discovery, federation, link, mesh, peering, tenancy};
 
 /// Every type that a resource may have.
 pub static REGISTRY: &[&dyn Hooks] = &[
@@ -21,15 +21,29 @@ pub static REGISTRY: &[&dyn Hooks] = &[
     of::<catalog::ServiceEndpoints>(),
     of::<catalog::Workload>(),
     of::<discovery::PreparedQuery>(),
+    of::<federation::FederationState>(),
     of::<link::JoinSecrets>(),
+    of::<mesh::ApiGateway>(),
+    of::<mesh::BoundApiGateway>(),
+    of::<mesh::ComputedExports>(),
+    of::<mesh::ExportedServices>(),
+    of::<mesh::FileSystemCertificate>(),
+    of::<mesh::HttpRoute>(),
+    of::<mesh::IngressGateway>(),
+    of::<mesh::InlineCertificate>(),
     of::<mesh::JwtProvider>(),
     of::<mesh::Mesh>(),
     of::<mesh::ProxyDefaults>(),
+    of::<mesh::SamenessGroup>(),
     of::<mesh::ServiceDefaults>(),
     of::<mesh::ServiceIntentions>(),
     of::<mesh::ServiceResolver>(),
     of::<mesh::ServiceRouter>(),
     of::<mesh::ServiceSplitter>(),
+    of::<mesh::TcpRoute>(),
+    of::<mesh::TerminatingGateway>(),
+    of::<peering::Peering>(),
+    of::<peering::TrustBundle>(),
     of::<tenancy::Namespace>(),
     of::<tenancy::Partition>(),
 ];
@@ -48,8 +62,12 @@ pub trait Hooks: Sync {
     fn scope(&self) -> Scope;
     /// Whether restoring a backup leaves it as it is.
     fn survives_restore(&self) -> bool;
+    /// Whether callers may at most read it and delete it.
+    fn is_written_by_servers(&self) -> bool;
     /// The cluster version that a write of this resource needs.
     fn version_needed(&self, resource: &Resource) -> u32;
+    /// Whether a federation's primary datacenter keeps this resource for all the others.
+    fn is_replicated(&self, resource: &Resource) -> bool;
     /// Refuses an access to this resource.
     fn authorize(&self, resource: &Resource, access: Access, caller: &Authorizer) -> Result<(), Refusal>;
     /// Refuses an access to whatever has this resource's name.
@@ -95,8 +113,16 @@ impl<T: ResourceType> Hooks for Of<T> {
         T::SURVIVES_RESTORE
     }
 
+    fn is_written_by_servers(&self) -> bool {
+        T::WRITTEN_BY_SERVERS
+    }
+
     fn version_needed(&self, resource: &Resource) -> u32 {
         resource.data_as::<T>().unwrap_or_default().version_needed()
+    }
+
+    fn is_replicated(&self, resource: &Resource) -> bool {
+        T::REPLICATED && resource.data_as::<T>().unwrap_or_default().is_replicated()
     }
 
     fn authorize(&self, resource: &Resource, access: Access, caller: &Authorizer) -> Result<(), Refusal> {
@@ -127,7 +153,7 @@ impl<T: ResourceType> Hooks for Of<T> {
         data.mutate();
         data.validate(&resource.name, &mut problems);
         problems.into_result()?;
-        resource.expires_unix_millis = 0;
+        (resource.expires_unix_millis, resource.origin_index) = (0, 0);
         data.prepare(resource, old.and_then(Resource::data_as).as_ref(), all)?;
         resource.data = data.encode_to_vec().into();
         Ok(())

@@ -12,6 +12,7 @@ messages!("tenancy.v1");
 impl ResourceType for Partition {
     const TYPE_NAME: &'static str = "tenancy.v1.Partition";
     const SCOPE: Scope = Scope::Cluster;
+    const REPLICATED: bool = true;
 
     fn validate(&self, name: &str, problems: &mut Problems) {
         validate("partition", name, &self.description, problems);
@@ -37,6 +38,7 @@ impl ResourceType for Partition {
 impl ResourceType for Namespace {
     const TYPE_NAME: &'static str = "tenancy.v1.Namespace";
     const SCOPE: Scope = Scope::Partition;
+    const REPLICATED: bool = true;
 
     fn validate(&self, name: &str, problems: &mut Problems) {
         validate("namespace", name, &self.description, problems);

@@ -11,7 +11,7 @@ use super::{
     unknown_token,
 };
 use crate::{
-    Access, AclMode, Pattern, Permissions, Refusal, RefusalCode, Rule, Scope, Subject, Tenancy,
+    Access, AclMode, Pattern, Permissions, Refusal, RefusalCode, Rule, Scope, ServiceName, Subject, Tenancy,
     names::{DEFAULT, WILDCARD, fold},
 };
 
@@ -25,6 +25,7 @@ pub struct Authorizer {
     expires_unix_millis: u64,
     /// By subject, and then with the most specific tenancy first.
     groups: Vec<Group>,
+    imported: Vec<ServiceName>,
     unrestricted: bool,
 }
 
@@ -59,6 +60,7 @@ impl Authorizer {
             expires_unix_millis: token.map_or(0, |token| token.expires_unix_millis),
             unrestricted: mode == AclMode::Off || everywhere && writes,
             groups,
+            imported: permissions.imported.clone(),
         }
     }
 
@@ -107,6 +109,17 @@ impl Authorizer {
         }
         let Permission { subject, access, names, tenancy } = permission;
         let tenancy = Tenancy::folded(tenancy);
+        if !tenancy.peer.is_empty() {
+            // A peer's names are not this cluster's, so no rule for a name can be about them.
+            let here = Some(Tenancy { peer: String::new(), ..tenancy });
+            return access == Access::Read
+                && (self.runs_a_service_in(&here) || self.allows(subject.read().within(&here)));
+        }
+        if let (Subject::Service, Access::Read, Names::One(name)) = (subject, access, names)
+            && self.imports(Some(&tenancy), name)
+        {
+            return true;
+        }
         if tenancy.namespace == WILDCARD {
             return self.allows_across_namespaces(permission, tenancy);
         }
@@ -131,6 +144,25 @@ impl Authorizer {
                 rules.into_iter().any(suffices) || cover.map_or_else(by_default, suffices)
             }
         }
+    }
+
+    /// Whether it may write any service of this tenancy's partition, and so may call what is exported there.
+    pub fn runs_a_service_in(&self, tenancy: &Option<Tenancy>) -> bool {
+        let anywhere = Tenancy::written(tenancy.as_ref().map_or("", |tenancy| &tenancy.partition), WILDCARD);
+        self.allows(Subject::Service.write().of_any().within(&anywhere))
+    }
+
+    /// Whether another partition, that of this tenancy, exports anything to its own.
+    pub fn imports_from(&self, tenancy: &Option<Tenancy>) -> bool {
+        self.imported.iter().any(|imported| Tenancy::partition_in(&imported.tenancy) == Tenancy::partition_in(tenancy))
+    }
+
+    /// Whether another partition exports this service to its own.
+    pub fn imports(&self, tenancy: Option<&Tenancy>, service: &str) -> bool {
+        self.imported.iter().any(|imported| {
+            (imported.name == WILDCARD || imported.name == fold(service))
+                && imported.tenancy == Tenancy::canonical(tenancy)
+        })
     }
 
     /// For any name, one namespace that allows it will do. Anything else takes them all.

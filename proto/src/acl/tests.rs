@@ -17,7 +17,7 @@ fn rule(subject: Subject, name: &str, access: Access) -> Rule {
 
 fn in_mode(mode: AclMode, rules: impl Into<Vec<Rule>>) -> Authorizer {
     let token = Resource { name: "1234".into(), expires_unix_millis: 50, ..Resource::default() };
-    Authorizer::new(&Permissions { mode: mode.into(), rules: rules.into(), token: Some(token) })
+    Authorizer::new(&Permissions { mode: mode.into(), rules: rules.into(), token: Some(token), imported: Vec::new() })
 }
 
 fn holding(rules: impl Into<Vec<Rule>>) -> Authorizer {

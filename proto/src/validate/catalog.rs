@@ -39,7 +39,7 @@ impl Validate for Service {
         }
         problems.meta(&self.meta);
         for key in self.meta.keys() {
-            problems.require(!key.starts_with(RESERVED_META_PREFIX), || {
+            problems.require(!key.starts_with(RESERVED_META_PREFIX) || key == Self::CARRIES_SERVERS, || {
                 format!("the meta key {key:?} has the reserved prefix {RESERVED_META_PREFIX}")
             });
         }
@@ -48,6 +48,7 @@ impl Validate for Service {
             format!("the passing weight must be 1 to {MAX_WEIGHT}")
         });
         problems.require(weights.warning <= MAX_WEIGHT, || format!("the warning weight must be 0 to {MAX_WEIGHT}"));
+        problems.require(self.provenance.is_none(), || "only an imported service has a provenance".into());
         mesh_role(self, problems);
     }
 }
@@ -55,15 +56,38 @@ impl Validate for Service {
 fn mesh_role(service: &Service, problems: &mut Problems) {
     match ServiceKind::try_from(service.kind) {
         Ok(ServiceKind::Typical) => {
-            problems.require(service.proxy.is_none(), || "only a service of kind connect-proxy has a proxy".into());
+            problems.require(service.proxy.is_none(), || "only a connect-proxy or a gateway has a proxy".into());
         }
         Ok(ServiceKind::ConnectProxy) => {
             problems.require(service.port != 0, || "a connect-proxy needs a port".into());
             problems.require(!service.connect_native, || "a connect-proxy cannot also be native".into());
             service.proxy.as_deref().unwrap_or(&Proxy::default()).find_problems(problems);
         }
+        Ok(gateway) => gateway_role(service, gateway, problems),
         Err(_) => problems.require(false, || format!("the service kind {} is unknown", service.kind)),
     }
+}
+
+fn gateway_role(service: &Service, kind: ServiceKind, problems: &mut Problems) {
+    let (word, listens_by_entry) =
+        (kind.as_str(), matches!(kind, ServiceKind::IngressGateway | ServiceKind::ApiGateway));
+    problems.require(service.port != 0 || listens_by_entry, || format!("the kind {word} needs a port"));
+    problems.require(!service.connect_native, || format!("the kind {word} cannot be native"));
+    let Some(proxy) = service.proxy.as_deref() else { return };
+    let of_sidecars = [
+        ("destination_service_name", !proxy.destination_service_name.is_empty()),
+        ("destination_service_id", !proxy.destination_service_id.is_empty()),
+        ("local_service_address", !proxy.local_service_address.is_empty()),
+        ("local_service_port", proxy.local_service_port != 0),
+        ("upstreams", !proxy.upstreams.is_empty()),
+        ("mode", proxy.mode() == crate::ProxyMode::Transparent),
+        ("expose", proxy.expose.as_ref().is_some_and(|expose| *expose != Default::default())),
+    ];
+    for (key, is_given) in of_sidecars {
+        problems.require(!is_given, || format!("the kind {word} has no application, so its proxy takes no {key}"));
+    }
+    config(&proxy.config, problems);
+    proxy.envoy_extensions.iter().for_each(|extension| config(&extension.arguments, problems));
 }
 
 impl Validate for Proxy {
@@ -96,7 +120,15 @@ impl Upstream {
 impl Validate for Upstream {
     fn find_problems(&self, problems: &mut Problems) {
         let name = &self.destination_name;
-        problems.tenancy(self.destination_tenancy.as_ref());
+        problems.tenancy_or_peer(self.destination_tenancy.as_ref());
+        if let (false, Err(refusal)) = (self.datacenter.is_empty(), crate::names::parse_datacenter(&self.datacenter)) {
+            problems.require(false, || format!("the upstream {name:?}: {refusal}"));
+        }
+        let is_of_peer = crate::Tenancy::peer_in(&self.destination_tenancy).is_some();
+        let is_service = self.destination_kind() == crate::UpstreamKind::Service;
+        problems.require(!is_of_peer || is_service && self.datacenter.is_empty(), || {
+            format!("the upstream {name:?} has a destination_peer, so it must be a service, with no datacenter")
+        });
         problems.name("an upstream's destination_name", name);
         problems.require((1..=MAX_PORT).contains(&self.local_bind_port), || {
             format!("the upstream {name:?} needs a local_bind_port from 1 to {MAX_PORT}")

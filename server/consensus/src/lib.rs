@@ -22,6 +22,7 @@ mod requests;
 mod server;
 mod status;
 mod storage;
+mod swim;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -35,4 +36,5 @@ pub use limits::{MAX_COMMAND_BYTES, REQUEST_DEADLINE};
 pub use machine::Machine;
 pub use recover::{Damage, OnDamage, RecoverError, Recovery, recover};
 pub use status::{Server, Status};
+pub use swim::{Swim, Swimmer, next_generation};
 pub use types::ServerId;

@@ -86,7 +86,7 @@ impl Status {
             alive: server.alive,
             build: server.release.clone(),
         });
-        legation_proto::ServerList { servers: servers.collect(), index: self.configuration_index }
+        legation_proto::ServerList { servers: servers.collect(), index: self.configuration_index, ..Default::default() }
     }
 }
 

@@ -5,6 +5,8 @@
 
 pub mod catalog;
 mod controller;
+mod exports;
+mod gateways;
 mod plan;
 mod queue;
 mod runtime;
@@ -14,7 +16,10 @@ mod tests;
 mod watch;
 mod worker;
 
+use legation_resources::mesh::{HttpRoute, TcpRoute};
+
 pub use controller::{Controller, Dependency, Target};
+pub use exports::exported_target;
 pub use plan::{Plan, condition};
 pub use runtime::run;
 pub use storage::{Memory, Storage};
@@ -26,5 +31,9 @@ pub async fn run_all(storage: &impl Storage) {
         // Each has its own queue, so none waits for another.
         run(catalog::WorkloadHealth, storage),
         run(catalog::Endpoints, storage),
+        run(gateways::Binder, storage),
+        run(gateways::RouteReporter::<HttpRoute>::default(), storage),
+        run(gateways::RouteReporter::<TcpRoute>::default(), storage),
+        run(exports::Exports, storage),
     );
 }

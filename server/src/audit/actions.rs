@@ -1,6 +1,8 @@
 //! What a call would change, by name.
 
-use legation_proto::{CaChange, Op, SessionVerb, Tenancy, call, keyring_request, op, operator_request};
+use legation_proto::{
+    CaChange, Op, SessionVerb, Tenancy, call, keyring_request, op, operator_request, peering_request,
+};
 use legation_resources::link::{JOIN_ID_DIGITS, join_token_id};
 use serde_json::{Value, json};
 
@@ -23,6 +25,14 @@ pub(crate) fn of_call(call: &call::Kind) -> Vec<Value> {
         call::Kind::Login(login) => vec![action("login", "auth-method", &login.method)],
         call::Kind::Logout(_) => vec![action("logout", "token", "")],
         call::Kind::OidcUrl(_) | call::Kind::Canvass(_) | call::Kind::Rehearse(_) => Vec::new(),
+        call::Kind::CatchUp(_) | call::Kind::ListWan(_) | call::Kind::Replication(_) => Vec::new(),
+        call::Kind::Peering(order) => {
+            let establishes = matches!(order.kind, Some(peering_request::Kind::Establish(_)));
+            vec![within(
+                &order.tenancy,
+                action(if establishes { "establish" } else { "generate-token" }, "peering", &order.name),
+            )]
+        }
         call::Kind::Keyring(request) => request.kind.iter().filter_map(of_keyring).collect(),
         call::Kind::Operator(request) => request.kind.iter().filter_map(of_order).collect(),
     }

@@ -39,6 +39,25 @@ impl Chain {
         Err(Refusal::invalid(format!("RootCert {fault}")))
     }
 
+    /// A secondary datacenter's intermediate, and the primary's chain after it.
+    pub(super) fn delegated(text: &str) -> Result<Self, Refusal> {
+        let blocks = pem::parse_many(text).ok().filter(|blocks| blocks.len() > 1);
+        let blocks = blocks.ok_or_else(|| Refusal::invalid("the primary datacenter's certificates cannot be read"))?;
+        Ok(Self(blocks.into_iter().map(Pem::into_contents).collect()))
+    }
+
+    /// Whether its path lengths allow one more intermediate under the signer.
+    pub(super) fn may_delegate(&self) -> Result<bool, Refusal> {
+        Ok(self.certificates()?.iter().enumerate().all(|(below, certificate)| has_room(certificate, below + 1)))
+    }
+
+    /// Whether the signer is past half its life, and its issuers would outlast it.
+    pub(super) fn is_due(&self, now: i64) -> Result<bool, Refusal> {
+        let signer = self.signer()?;
+        let (start, end) = (signer.validity().not_before.timestamp(), signer.validity().not_after.timestamp());
+        Ok(now > start.midpoint(end) && end < Self(self.0[1..].into()).end_unix()?)
+    }
+
     pub(super) fn pem(&self) -> String {
         self.0.iter().map(|der| to_pem(der)).collect()
     }

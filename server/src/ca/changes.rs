@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use legation_proto::{
-    Authority, CaChange, CaConfiguration, CaRequest, Command, Refusal, RefusalCode, RequestId, SetCa, command::Kind,
+    Authority, CaChange, CaConfiguration, CaRequest, Command, Delegation, DelegationRequest, Initialize, Refusal,
+    RefusalCode, RequestId, SetCa, command::Kind,
 };
 use tokio::time::sleep;
 
-use super::{active, authority, off_thread, rotation, settings};
-use crate::server::{Server, command, unix_seconds};
+use super::{active, authority, delegation, off_thread, rotation, settings};
+use crate::{
+    federation::Federation,
+    server::{Server, command, new_epoch, unix_seconds},
+};
 
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
@@ -66,7 +70,56 @@ pub(crate) async fn keep_forever(server: &Server) {
     }
 }
 
+/// Answers a secondary datacenter.
+pub(crate) async fn delegate(server: &Server, request: DelegationRequest) -> Result<Delegation, Refusal> {
+    let current = authority(&server.current_store().await?)?;
+    off_thread(move || delegation::grant(&current, &request, unix_seconds())).await
+}
+
+/// What a secondary datacenter is founded with.
+pub(crate) async fn found_secondary(
+    server: &Server,
+    federation: &Federation,
+    datacenter: &str,
+) -> Result<Initialize, Refusal> {
+    let (key, csr) = delegation::request()?;
+    let primary = federation.delegate(server, csr).await?;
+    let first = delegation::follow(&Authority::default(), datacenter, primary, Some(&key), unix_seconds())?;
+    let default_leaf_seconds = settings::in_force(&first).leaf_seconds;
+    Ok(Initialize {
+        epoch: new_epoch(),
+        roots: first.roots,
+        root_key: first.key,
+        default_leaf_seconds,
+        delegation_pem: first.delegation_pem,
+    })
+}
+
+async fn follow_primary(server: &Server, federation: &Federation) -> Result<(), Refusal> {
+    let store = server.store();
+    let (Some(current), Some((roots, _))) = (store.authority(), store.ca()) else { return Ok(()) };
+    let (mut primary, mut key) = match federation.delegate(server, Vec::new()).await {
+        // Its mirror logs that, and the intermediate's expiry has its own warning.
+        Err(refusal) if refusal.code() == RefusalCode::Unavailable => return Ok(()),
+        primary => (primary?, None),
+    };
+    delegation::require_same_mesh(&store, &primary)?;
+    if delegation::needs_signing(current, &primary, unix_seconds())? {
+        let (new_key, csr) = delegation::request()?;
+        (primary, key) = (federation.delegate(server, csr).await?, Some(new_key));
+    }
+    let next = delegation::follow(current, &roots.datacenter, primary, key.as_ref(), unix_seconds())?;
+    if next != *current {
+        server.commit_as_leader(set(current, next, current.modify_index)?).await?;
+        log_change(server, current);
+    }
+    Ok(())
+}
+
 async fn keep(server: &Server) -> Result<(), Refusal> {
+    if let Some(federation) = server.secondary() {
+        return Box::pin(follow_primary(server, federation)).await;
+    }
     let (store, leaf_seconds) = (server.store(), server.leaf_ttl.as_secs());
     let due = store.authority().filter(|current| rotation::needs_upkeep(current, leaf_seconds, unix_seconds()));
     let Some(current) = due else { return Ok(()) };

@@ -88,7 +88,7 @@ pub(super) fn sign(
     Ok(to_pem(&join(&certificate)))
 }
 
-fn of_a_ca(mut params: CertificateParams) -> CertificateParams {
+pub(super) fn of_a_ca(mut params: CertificateParams) -> CertificateParams {
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     params

@@ -1,9 +1,9 @@
 //! A service's certificate.
 
 use legation_proto::{Authority, LeafCertificate, LeafRequest, Problems, Refusal, names::WILDCARD};
-use rcgen::{CertificateSigningRequestParams, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SerialNumber};
+use rcgen::{CertificateSigningRequestParams, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SanType, SerialNumber};
 
-use super::{active, active_chain, colon_hex, issue, key, settings};
+use super::{active, active_chain, colon_hex, failed, issue, key, settings};
 
 /// Only the public key is taken from the request: the name, the lifetime and the uses are ours to choose.
 pub(super) fn sign(authority: &Authority, request: &LeafRequest, now: i64) -> Result<LeafCertificate, Refusal> {
@@ -23,6 +23,9 @@ pub(super) fn sign(authority: &Authority, request: &LeafRequest, now: i64) -> Re
     let (spiffe_id, serial) = (roots.spiffe_id(request.tenancy.as_ref(), &request.service), issue::serial());
     let mut params = issue::params(SerialNumber::from_slice(&serial), now, end)?;
     params.subject_alt_names = vec![issue::uri(&spiffe_id)?];
+    for name in &request.dns_names {
+        params.subject_alt_names.push(SanType::DnsName(name.as_str().try_into().map_err(failed)?));
+    }
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyAgreement];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];

@@ -7,7 +7,7 @@ use legation_proto::{Authority, CaSettings, Problems, Refusal};
 
 use super::active;
 
-const YEAR_SECONDS: u64 = 365 * 24 * 3600;
+pub(super) const YEAR_SECONDS: u64 = 365 * 24 * 3600;
 pub(super) const ROOT_SECONDS: u64 = 10 * YEAR_SECONDS;
 const LEAF_SECONDS: u64 = 72 * 3600;
 pub(super) const LEAVES_PER_SECOND: f64 = 50.0;

@@ -6,7 +6,11 @@ use std::{
 };
 
 use legation_proto::{LeafCertificate, LeafRequest, Refusal, RefusalCode};
-use legation_resources::tenancy::require_existing;
+use legation_resources::{
+    mesh::{IngressGateway, chain::ServiceId, defaults::stored},
+    tenancy::require_existing,
+};
+use legation_store::Store;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -48,9 +52,9 @@ impl Signing {
 
 /// Signs a service's certificate when its turn comes. It needs no quorum.
 pub(crate) async fn sign_leaf(server: &Server, request: LeafRequest) -> Result<LeafCertificate, Refusal> {
-    // A namespace may be newer than this server's store.
-    if require_existing(&request.tenancy, &server.store()).is_err() {
-        require_existing(&request.tenancy, &server.current_store().await?)?;
+    // A namespace or an entry may be newer than this server's store.
+    if require_grounds(&request, &server.store()).is_err() {
+        require_grounds(&request, &server.current_store().await?)?;
     }
     let rate = server.store().authority().and_then(|authority| authority.settings.as_ref()?.leaves_per_second);
     server.signing.wait_for_turn(rate.unwrap_or(LEAVES_PER_SECOND)).await?;
@@ -59,6 +63,23 @@ pub(crate) async fn sign_leaf(server: &Server, request: LeafRequest) -> Result<L
     let leaf = off_thread(move || leaf::sign(&authority, &request, unix_seconds())).await?;
     server.signing.signed.fetch_add(1, Ordering::Relaxed);
     Ok(LeafCertificate { index, ..leaf })
+}
+
+/// A hostname in a certificate is one that an operator gave its ingress gateway.
+fn require_grounds(
+    LeafRequest { tenancy, service, dns_names, .. }: &LeafRequest,
+    store: &Store,
+) -> Result<(), Refusal> {
+    require_existing(tenancy, store)?;
+    let Some((roots, _)) = store.ca().filter(|_| !dns_names.is_empty()) else { return Ok(()) };
+    let entry = stored::<IngressGateway>(store, tenancy, service).unwrap_or_default();
+    let given = entry.dns_names(&ServiceId::new(tenancy, service), &roots.datacenter);
+    match dns_names.iter().find(|name| !given.contains(name)) {
+        Some(name) => {
+            Err(Refusal::invalid(format!("the ingress-gateway {service:?} does not serve {name:?} over TLS")))
+        }
+        None => Ok(()),
+    }
 }
 
 #[derive(Default)]

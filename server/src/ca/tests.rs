@@ -65,7 +65,11 @@ impl Ca {
         let mut greedy = CertificateParams::new(["admin.test".to_owned()]).unwrap();
         greedy.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let csr = greedy.serialize_request(&KeyPair::generate().unwrap()).unwrap().der().to_vec().into();
-        leaf::sign(&self.state, &LeafRequest { tenancy: None, service: "web".into(), csr }, self.now)
+        leaf::sign(
+            &self.state,
+            &LeafRequest { tenancy: None, service: "web".into(), csr, dns_names: Vec::new() },
+            self.now,
+        )
     }
 }
 
@@ -105,7 +109,7 @@ fn a_leaf_takes_nothing_from_the_request_but_its_key() {
 
 #[test]
 fn a_request_that_is_not_one_is_refused() {
-    let request = LeafRequest { tenancy: None, service: "web".into(), csr: "junk".into() };
+    let request = LeafRequest { service: "web".into(), csr: "junk".into(), ..Default::default() };
     assert_eq!(leaf::sign(&Ca::new().state, &request, 0).unwrap_err().code(), RefusalCode::Invalid);
 }
 

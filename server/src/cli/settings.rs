@@ -15,7 +15,7 @@ use legation_host::{CommonFlags, Configured, Settings, SettingsError, ValidateFl
 use legation_link::{CERTIFICATE_LIFETIME, ClusterKey, DEFAULT_PORT, Secrets};
 use legation_proto::{AclMode, names};
 
-use crate::{acl, backup::schedule::Schedule, rates::RateFlags, run::Config};
+use crate::{acl, backup::schedule::Schedule, federation, rates::RateFlags, run::Config};
 
 const ADMIN_PORT: u16 = 8305;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -60,6 +60,15 @@ pub(super) struct Flags {
     /// The datacenter's name, which is in DNS names and certificates and cannot be changed later [default: dc1]
     #[arg(long, value_name = "NAME")]
     datacenter: Option<String>,
+    /// Federates this datacenter under that one, which may be itself. Every server of the federation needs it
+    #[arg(long, value_name = "NAME")]
+    primary_datacenter: Option<String>,
+    /// A server of another datacenter, or a DNS name for several; may be repeated, and is retried for ever
+    #[arg(long, value_name = "HOST[:PORT]")]
+    join_wan: Vec<String>,
+    /// A mesh gateway of the primary datacenter, where its servers cannot be reached directly; may be repeated
+    #[arg(long, value_name = "HOST:PORT")]
+    primary_gateway: Vec<String>,
     /// What no ACL rule covers: deny or allow. With off there are no ACLs. It sets the whole cluster's mode [default: deny]
     #[arg(long, value_name = "MODE")]
     acl: Option<String>,
@@ -134,7 +143,8 @@ impl Flags {
             let key = key.required_because("`server init` writes it").secret(ClusterKey::parse);
             (data_dir.required().path(), key, expect.parse_with(founders).unwrap_or(0))
         };
-        let join = join.parse_all();
+        let (join, datacenter) = (join.parse_all(), datacenter.unwrap_or_else(|| "dc1".into()));
+        let federation = self.federation(settings, &datacenter, dev);
 
         let Addresses { listen, advertised, admin } = addresses?;
         let consensus = legation_consensus::Config {
@@ -143,12 +153,13 @@ impl Flags {
             data_dir,
             bootstrap_expect,
             join,
-            datacenter: datacenter.unwrap_or_else(|| "dc1".into()),
+            datacenter,
             version: legation_store::VERSION,
             compaction,
         };
         Some(Config {
             consensus,
+            federation,
             listen,
             admin,
             key: key?,
@@ -162,6 +173,24 @@ impl Flags {
             backups,
             bootstrap_from,
         })
+    }
+
+    fn federation(&self, settings: &mut Settings, own: &str, dev: bool) -> Option<federation::Config> {
+        let primary = settings.one("primary-datacenter", &self.primary_datacenter, "primary_datacenter");
+        let join = settings.many("join-wan", &self.join_wan, "retry_join_wan");
+        let gateways = settings.many("primary-gateway", &self.primary_gateway, "primary_gateways");
+        let has_way = join.is_given() || gateways.is_given();
+        let primary = if has_way { primary.required_because("every server of a federation names it") } else { primary };
+        let name = primary.parse_with(names::parse_datacenter)?;
+        if name == own {
+            gateways.refuse("this is the primary datacenter");
+        } else if !has_way {
+            primary.place().fault("a secondary datacenter needs --join-wan or --primary-gateway");
+        }
+        if dev && (has_way || name != own) {
+            primary.place().fault("a --dev server shares no cluster key, so it cannot be federated");
+        }
+        Some(federation::Config { primary: name, join: join.parse_all(), primary_gateways: gateways.parse_all() })
     }
 
     fn addresses(&self, settings: &mut Settings, dev: bool) -> Option<Addresses> {

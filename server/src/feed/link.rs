@@ -10,7 +10,7 @@ use std::{
 };
 
 use legation_proto::{
-    Bearer, DownFrame, Position, Progress, Query, Reply, ServerList, Welcome, down_frame,
+    Bearer, DownFrame, Lag, Position, Progress, Query, Reply, ServerList, Welcome, down_frame,
     limits::{CALLS_PER_LINK, CHUNK_BYTES, RESULT_BYTES},
     reply,
 };
@@ -18,6 +18,7 @@ use legation_store::{Grant, Store};
 use prost::Message;
 
 use super::{
+    mirror::Mirror,
     subscription::{Debt, Debts, Subscription},
     topic::{Delta, Topic},
 };
@@ -41,6 +42,8 @@ pub(super) struct World<'a> {
     pub(super) datacenter: &'a str,
     pub(super) servers: &'a ServerList,
     pub(super) topics: &'a mut BTreeMap<Query, Topic>,
+    pub(super) mirrors: &'a mut BTreeMap<String, Mirror>,
+    pub(super) lags: &'a [Lag],
     pub(super) store: &'a Store,
     pub(super) leader_contact: Duration,
 }
@@ -51,6 +54,7 @@ impl World<'_> {
             heartbeat,
             position: Some(self.store.position()),
             leader_contact_millis: self.leader_contact.as_millis() as u64,
+            lags: self.lags.to_vec(),
         }
     }
 }
@@ -105,6 +109,10 @@ impl Link {
 
     pub(super) fn subscription_count(&self) -> usize {
         self.subscriptions.len()
+    }
+
+    pub(super) fn is_stranded(&self, id: u64, topic: &Topic) -> bool {
+        self.subscriptions.get(&id).is_some_and(|subscription| subscription.is_stranded(topic))
     }
 
     pub(super) fn heartbeat(&mut self, id: u64) {
@@ -213,7 +221,11 @@ impl Link {
     fn push_chunks(&mut self, batch: &mut Batch, world: &mut World, fetched: &mut Vec<u64>) {
         while let Some(id) = self.turns.pop_front() {
             let Some(subscription) = self.subscriptions.get_mut(&id) else { continue };
-            let Some(topic) = world.topics.get_mut(subscription.query()) else { continue };
+            let topic = match subscription.datacenter() {
+                Some(datacenter) => world.mirrors.get_mut(datacenter).and_then(|it| it.topic(subscription.query())),
+                None => world.topics.get_mut(subscription.query()),
+            };
+            let Some(topic) = topic else { continue };
             if subscription.needs_every_row(topic) && !topic.load_more(world.store, subscription.query()) {
                 return self.turns.push_back(id);
             }

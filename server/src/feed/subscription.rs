@@ -57,6 +57,8 @@ pub(super) struct Subscription {
     /// Whether the subscriber has an answer that it may be showing. Until then nothing that it is owed is a debt, so
     /// a large first answer holds up no barrier.
     shown: bool,
+    /// Whether its snapshot waits for news from another datacenter.
+    deferred: bool,
     owed: Option<(Option<Debt>, Keys)>,
     transfer: Option<Transfer>,
 }
@@ -80,7 +82,18 @@ struct Transfer {
 impl Subscription {
     pub(super) fn new(query: Query, holder: Holder, known: Option<Position>) -> Self {
         let (refusal, shown) = (holder.grant.may_ask(&query).err().map(Box::new), known.is_some());
-        Self { query, holder, refusal, filtered: false, once: false, known, shown, owed: None, transfer: None }
+        Self {
+            query,
+            holder,
+            refusal,
+            filtered: false,
+            once: false,
+            known,
+            shown,
+            deferred: false,
+            owed: None,
+            transfer: None,
+        }
     }
 
     pub(super) fn once(query: Query, holder: Holder) -> Self {
@@ -93,6 +106,17 @@ impl Subscription {
 
     pub(super) fn bearer(&self) -> &Bearer {
         &self.holder.bearer
+    }
+
+    /// The other datacenter whose answer it follows. Permissions are the same everywhere, so they are worked out here.
+    pub(super) fn datacenter(&self) -> Option<&str> {
+        let datacenter = self.bearer().datacenter.as_str();
+        (!datacenter.is_empty() && !matches!(self.query.kind, Some(query::Kind::Permissions(_)))).then_some(datacenter)
+    }
+
+    /// Whether its subscriber has nothing to go on with, and this server nothing to send.
+    pub(super) fn is_stranded(&self, topic: &Topic) -> bool {
+        !self.shown && self.refusal.is_none() && !topic.is_answered()
     }
 
     /// Ends its debts.
@@ -118,6 +142,7 @@ impl Subscription {
         let shown = self.shown;
         let (_, keys) = self.owed.get_or_insert_with(|| (shown.then(|| debts.take()), Keys::Listed(BTreeSet::new())));
         match (delta, &mut *keys) {
+            _ if std::mem::take(&mut self.deferred) => *keys = Keys::From(Bound::Unbounded),
             (Delta::Index, _) => {}
             (Delta::Row(row), _) if !row.concerns(&self.query, &self.holder.grant) => self.filtered = true,
             (Delta::Row(row), Keys::Listed(listed)) if listed.len() < topic.rows.len() + SPARE_KEYS => {
@@ -145,7 +170,7 @@ impl Subscription {
     }
 
     pub(super) fn next_chunk(&mut self, id: u64, topic: &Topic, store: &Store, debts: &mut Debts) -> Option<Update> {
-        let mut transfer = self.transfer.take().or_else(|| self.begin(topic, store))?;
+        let mut transfer = self.transfer.take().or_else(|| self.begin(topic, store, debts))?;
         let reset = matches!(transfer.keys, Keys::From(Bound::Unbounded));
         let mut update = Update { id, reset, refusal: self.refusal.as_deref().cloned(), ..Update::default() };
         let (mut bytes, sees_all) = (0, self.holder.grant.sees_all(&self.query));
@@ -186,11 +211,23 @@ impl Subscription {
     }
 
     fn position(&self, topic: &Topic) -> Position {
-        Position { index: topic.position.index.max(self.holder.grant.index_for(&self.query)), ..topic.position }
+        let granted = self.holder.grant.index_for(&self.query);
+        match self.datacenter() {
+            // The two datacenters' indexes do not compare, so other permissions make it another epoch.
+            Some(_) => Position { epoch: topic.position.epoch ^ granted, ..topic.position },
+            None => Position { index: topic.position.index.max(granted), ..topic.position },
+        }
     }
 
-    fn begin(&mut self, topic: &Topic, store: &Store) -> Option<Transfer> {
+    fn begin(&mut self, topic: &Topic, store: &Store, debts: &mut Debts) -> Option<Transfer> {
         let ((debt, keys), position) = (self.owed.take()?, self.position(topic));
+        // Another server may have been further on with that datacenter, and no index may fall.
+        let is_behind = self.known.is_some_and(|known| known.epoch == position.epoch && known.index > position.index);
+        if self.datacenter().is_some() && self.refusal.is_none() && (!topic.is_answered() || is_behind) {
+            self.deferred = true;
+            debts.settle(debt);
+            return None;
+        }
         let keys = if self.known.take() == Some(position) { Keys::Listed(BTreeSet::new()) } else { keys };
         Some(match (&self.refusal, &self.query.kind) {
             (Some(_), _) => Transfer { debt, keys, rows: Rows::new(), position: Position { index: 1, ..position } },

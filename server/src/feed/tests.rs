@@ -1,4 +1,5 @@
 mod acl;
+mod mirror;
 
 use legation_proto::{
     Change, Command, Fetch, Initialize, KvEntry, KvVerb, Op, Subscribe, Update, command, down_frame,

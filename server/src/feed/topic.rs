@@ -16,7 +16,7 @@ use super::LinkId;
 pub(super) const LOAD_STEP_BYTES: usize = 4 * CHUNK_BYTES;
 
 /// Encoded rows by key. A clone is a frozen copy that shares them.
-pub(super) type Rows = OrdMap<Bytes, Bytes>;
+pub(crate) type Rows = OrdMap<Bytes, Bytes>;
 
 /// What has changed in a topic.
 pub(super) enum Delta<'a> {
@@ -28,21 +28,35 @@ pub(super) enum Delta<'a> {
 /// A row, whose two forms are read only if some subscriber may not see everything.
 pub(super) struct ChangedRow<'a> {
     pub(super) key: Bytes,
-    /// Before the change, and after it.
-    stores: [&'a Store; 2],
+    source: Source<'a>,
     forms: OnceCell<Box<[Row]>>,
 }
 
-impl ChangedRow<'_> {
+/// Before the change, and after it.
+enum Source<'a> {
+    Stores([&'a Store; 2]),
+    Encoded([Option<&'a Bytes>; 2]),
+}
+
+impl<'a> ChangedRow<'a> {
+    /// A row of another datacenter, as it was and as it is.
+    pub(super) fn mirrored(key: &Bytes, forms: [Option<&'a Bytes>; 2]) -> Self {
+        Self { key: key.clone(), source: Source::Encoded(forms), forms: OnceCell::new() }
+    }
+
     /// Whether a subscriber saw the row or sees it now. If not, even its key must not be sent.
     pub(super) fn concerns(&self, query: &Query, grant: &Grant) -> bool {
-        let forms =
-            || self.forms.get_or_init(|| self.stores.iter().filter_map(|at| at.row(query, &self.key)).collect());
-        grant.sees_all(query) || forms().iter().any(|row| grant.shows_in(query, row) != Shown::Hidden)
+        let read = || match &self.source {
+            Source::Stores(stores) => stores.iter().filter_map(|at| at.row(query, &self.key)).collect(),
+            Source::Encoded(rows) => rows.iter().flatten().filter_map(|row| Row::decode(&row[..]).ok()).collect(),
+        };
+        grant.sees_all(query)
+            || self.forms.get_or_init(read).iter().any(|row| grant.shows_in(query, row) != Shown::Hidden)
     }
 }
 
-#[derive(Debug)]
+/// The default is that of another datacenter, before its first answer.
+#[derive(Debug, Default)]
 pub(super) struct Topic {
     /// Those that have been read or have changed, each as it is now.
     pub(super) rows: Rows,
@@ -57,6 +71,10 @@ impl Topic {
     pub(super) fn new(store: &Store, query: &Query) -> Self {
         let position = position_of(store, query);
         Self { rows: Rows::new(), unread_after: Some(Bytes::new()), position, subscribers: BTreeSet::new() }
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.position != Position::default()
     }
 
     /// Reads some of the rows that are missing, and says whether it has them all now.
@@ -87,7 +105,7 @@ impl Topic {
             Some(row) => self.rows.insert(touch.key.clone(), row),
             None => self.rows.remove(&touch.key),
         };
-        Some(Delta::Row(ChangedRow { key: touch.key.clone(), stores, forms: OnceCell::new() }))
+        Some(Delta::Row(ChangedRow { key: touch.key.clone(), source: Source::Stores(stores), forms: OnceCell::new() }))
     }
 
     /// Starts afresh, unless the answer's position shows that it has not changed.

@@ -5,14 +5,12 @@
 
 use legation_proto::{ProxyMode, Resource, ResourceId, ResourceType, Resources, Scope, Service, Tenancy};
 use legation_resources::mesh::{
-    JwtProvider, Mesh, ProxyDefaults, ServiceDefaults, ServiceIntentions,
+    IngressGateway, JwtProvider, Mesh, ProxyDefaults, ServiceDefaults, ServiceIntentions, TerminatingGateway,
     chain::{SERVICE_ENTRIES, ServiceId, leads_to},
     defaults::Defaults,
     intentions::{Breadth, Intentions, Party, Verdict},
 };
 use legation_store::Store;
-
-use super::service_of;
 
 pub(super) struct Affected<'a> {
     entry: &'a ResourceId,
@@ -42,11 +40,15 @@ impl<'a> Affected<'a> {
     }
 
     pub(super) fn includes(&self, proxy: &Service) -> bool {
-        let is_its_own = || self.party.covers(&Party::new(&proxy.tenancy, service_of(proxy)));
+        let is_its_own = || self.party.covers(&Party::new(&proxy.tenancy, proxy.identity()));
         match self.entry.type_name.as_str() {
+            IngressGateway::TYPE_NAME | TerminatingGateway::TYPE_NAME if is_its_own() => true,
+            IngressGateway::TYPE_NAME => false,
+            // A gateway's services follow from many entries, and there are few gateways.
+            _ if proxy.kind().is_gateway() => self.is_in_partition(&proxy.tenancy),
             ServiceIntentions::TYPE_NAME => is_its_own() || self.infers_a_callee(proxy),
             JwtProvider::TYPE_NAME => {
-                let intentions = self.store.intentions_toward(&ServiceId::new(&proxy.tenancy, service_of(proxy)));
+                let intentions = self.store.intentions_toward(&ServiceId::new(&proxy.tenancy, proxy.identity()));
                 self.is_in_partition(&proxy.tenancy) && intentions.named.judges_requests()
             }
             Mesh::TYPE_NAME => self.is_in_partition(&proxy.tenancy),
@@ -69,7 +71,7 @@ impl<'a> Affected<'a> {
     /// A transparent proxy has an upstream for each service in its partition that it may call.
     fn infers_a_callee(&self, proxy: &Service) -> bool {
         let may_call = |(_, intentions): &(ServiceId, Intentions)| {
-            intentions.decide(&proxy.tenancy, service_of(proxy)).verdict != Verdict::Deny
+            intentions.decide(&proxy.tenancy, proxy.identity()).verdict != Verdict::Deny
         };
         self.is_in_partition(&proxy.tenancy)
             && (self.bears_on_the_denied || self.callees.iter().any(may_call))
@@ -78,7 +80,7 @@ impl<'a> Affected<'a> {
 
     fn is_transparent(&self, proxy: &Service) -> bool {
         let defaults = Defaults {
-            service: self.stored(&proxy.tenancy, service_of(proxy)),
+            service: self.stored(&proxy.tenancy, proxy.identity()),
             proxy: self.stored(&proxy.tenancy, ProxyDefaults::NAME),
             ..Defaults::default()
         };

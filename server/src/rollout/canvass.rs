@@ -16,7 +16,7 @@ use super::{
     affected::Affected,
     aside,
     inquiries::{ANSWER_TIME, ask_everywhere},
-    may_see, service_of,
+    may_see,
 };
 use crate::server::{Server, unix_millis};
 
@@ -62,7 +62,7 @@ impl Roll {
         let is_wanted = |wanted: &str, name: &str| wanted.is_empty() || names::same(wanted, name);
         let proxies = store
             .proxies()
-            .filter(|proxy| is_wanted(&request.service, service_of(proxy)) && is_wanted(&request.node, &proxy.node));
+            .filter(|proxy| is_wanted(&request.service, proxy.identity()) && is_wanted(&request.node, &proxy.node));
         let Some(entry) = &request.entry else {
             let tenancy = Tenancy::canonical(request.tenancy.as_ref());
             let shown = proxies.filter(|proxy| proxy.tenancy == tenancy && may_see(grant, proxy));
@@ -95,7 +95,7 @@ impl Roll {
             self.silent.entry(member.id.clone()).or_default().push(self.proxies.len());
         }
         let (tenancy, node, id) = (proxy.tenancy.clone(), proxy.node.clone(), proxy.id.clone());
-        let standing = ProxyStanding { tenancy, node, id, service: service_of(proxy).into(), finding: Some(finding) };
+        let standing = ProxyStanding { tenancy, node, id, service: proxy.identity().into(), finding: Some(finding) };
         self.proxies.push((standing, is_shown));
     }
 

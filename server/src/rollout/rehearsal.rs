@@ -8,7 +8,7 @@ use legation_resources::hooks_of;
 use legation_store::{Grant, Shown, Store, version_needed};
 use prost::Message;
 
-use super::{affected::Affected, aside, may_see, service_of};
+use super::{affected::Affected, aside, may_see};
 use crate::{
     calls::{separate_uids, unknown},
     server::{Server, unix_millis},
@@ -60,7 +60,7 @@ fn perform(store: &Store, grant: &Grant, request: RehearsalRequest) -> Result<Re
 
 fn list_proxies(entry: &ResourceId, service: &str, stores: [&Store; 2], grant: &Grant, into: &mut Rehearsal) {
     let (affected, mut bytes) = (stores.map(|store| Affected::by(entry, store)), 0);
-    let wanted = stores[0].proxies().filter(|proxy| service.is_empty() || names::same(service, service_of(proxy)));
+    let wanted = stores[0].proxies().filter(|proxy| service.is_empty() || names::same(service, proxy.identity()));
     for proxy in wanted.filter(|proxy| affected.iter().any(|affected| affected.includes(proxy))) {
         into.total_proxies += 1;
         if into.proxies.len() < PROXIES_LISTED && bytes < PART_BYTES && may_see(grant, proxy) {

@@ -60,6 +60,7 @@ impl Custody for Service {
 }
 
 async fn replace_admin_token(server: &Server, digest: &[u8]) -> Result<Outcome, Refusal> {
+    server.require_primary("resetting the admin token")?;
     let (store, first) = (server.current_store().await?, alias_of(&server.trust.keyring.key().admin_token_hash()));
     let first = store.find(Token::TYPE_NAME, &None, &first).map(|token| token.name.as_str());
     let lost = first.into_iter().chain([RESET_ACCESSOR]);

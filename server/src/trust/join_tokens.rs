@@ -70,7 +70,8 @@ async fn update(server: &Server, edit: impl Fn(JoinSecrets) -> JoinSecrets) -> R
             JoinSecrets::default().rotated(hash, 0, now)
         };
         let after = edit(before.clone().unwrap_or_else(first));
-        if before.as_ref() == Some(&after) {
+        // A secondary has a copy of the primary's list, and is sent no edit.
+        if before.as_ref() == Some(&after) || server.secondary().is_some() {
             return Ok(after);
         }
         let resource = Resource {

@@ -4,17 +4,58 @@ use std::{collections::HashSet, net::SocketAddr, time::Duration};
 
 use futures_util::future::join_all;
 use legation_link::Dialer;
-use legation_proto::{All, Custodian, KeyPhase, KeySurvey, Refusal, ServerKey, custody_client::CustodyClient};
+use legation_proto::{
+    All, Bearer, Custodian, KeyPhase, KeySurvey, KeyringReply, KeyringRequest, Refusal, ServerKey, call,
+    custody_client::CustodyClient, keyring_reply, keyring_request, reply,
+};
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::server::Server;
+use crate::{
+    calls::{self, Caller},
+    federation,
+    server::Server,
+};
 
 /// Well inside the deadline of the dataplane that asks.
 const PATIENCE: Duration = Duration::from_secs(3);
 const NODES_NAMED: usize = 100;
 
-pub(super) async fn survey(server: &Server) -> Result<KeySurvey, Refusal> {
+/// Every datacenter of a federation has the same key, so a step must be safe in them all.
+pub(super) async fn of_federation(server: &Server) -> Result<KeySurvey, Refusal> {
+    let others = Vec::from_iter(server.federation.iter().flat_map(|it| it.datacenters.borrow().clone()));
+    let (own, theirs) =
+        tokio::join!(of_datacenter(server), join_all(others.iter().map(|name| ask_abroad(server, name))));
+    Ok(others.iter().zip(theirs).fold(own?, |all, (datacenter, survey)| merge(all, datacenter, survey)))
+}
+
+async fn ask_abroad(server: &Server, datacenter: &str) -> Result<KeySurvey, String> {
+    let question = call::Kind::Keyring(KeyringRequest { kind: Some(keyring_request::Kind::Survey(All {})) });
+    let caller = Caller::server("a survey of the cluster key".into());
+    match federation::forward(server, datacenter, &caller, Bearer::server(), question).await.map_err(|it| it.message)? {
+        reply::Kind::Keyring(KeyringReply { kind: Some(keyring_reply::Kind::Survey(survey)) }) => Ok(survey),
+        _ => Err(calls::unknown().message),
+    }
+}
+
+fn merge(mut all: KeySurvey, datacenter: &str, survey: Result<KeySurvey, String>) -> KeySurvey {
+    let unknown = |error| vec![ServerKey { name: "*".into(), error, ..ServerKey::default() }];
+    let other = survey.unwrap_or_else(|error| KeySurvey { servers: unknown(error), ..KeySurvey::default() });
+    all.servers
+        .extend(other.servers.into_iter().map(|key| ServerKey { name: format!("{}.{datacenter}", key.name), ..key }));
+    all.first_nodes_behind.extend(other.first_nodes_behind.iter().map(|node| format!("{node}.{datacenter}")));
+    all.nodes_behind += other.nodes_behind;
+    if other.next_step != all.next_step || !agree(&all.servers) {
+        all.next_step.clear();
+    }
+    all
+}
+
+fn agree(servers: &[ServerKey]) -> bool {
+    servers.windows(2).all(|two| two[0].pin == two[1].pin && two[0].newest_pin == two[1].newest_pin)
+}
+
+pub(super) async fn of_datacenter(server: &Server) -> Result<KeySurvey, Refusal> {
     let store = server.current_store().await?;
     let servers = server.consensus.status().borrow().servers.clone();
     let answers = join_all(servers.iter().map(|other| ask(&server.trust.dialer, other.address))).await;
@@ -49,8 +90,7 @@ fn judge<'a>(
     let is_behind = |id| has_switched && !Uuid::try_parse(id).is_ok_and(|id| current.contains(&id));
     let behind = Vec::from_iter(members.filter(|(_, id)| is_behind(id)).map(|(name, _)| name));
 
-    let agree = servers.windows(2).all(|two| two[0].pin == two[1].pin && two[0].newest_pin == two[1].newest_pin);
-    let all_are = |phase| agree && servers.iter().all(|key| key.phase() == phase);
+    let all_are = |phase| agree(&servers) && servers.iter().all(|key| key.phase() == phase);
     let steps = [(KeyPhase::Settled, "add"), (KeyPhase::Added, "switch"), (KeyPhase::Switched, "finish")];
     let next_step = steps.into_iter().find(|&(phase, _)| all_are(phase) && behind.is_empty());
     KeySurvey {
@@ -90,5 +130,18 @@ mod tests {
             let survey = judge(named, [("edge", &*NODE.to_string())].into_iter());
             assert_eq!((&*survey.next_step, survey.nodes_behind), (step, behind), "{survey:?}");
         }
+    }
+
+    #[test]
+    fn a_step_must_be_safe_in_every_datacenter() {
+        let survey = |phase, newest| judge([("s".into(), server(phase, "a", newest, &[]))].into_iter(), [].into_iter());
+        let step = |west| merge(survey(KeyPhase::Added, "b"), "west", west).next_step;
+        let others = [
+            Ok(survey(KeyPhase::Added, "b")),
+            Ok(survey(KeyPhase::Added, "c")),
+            Ok(survey(KeyPhase::Settled, "a")),
+            Err("down".into()),
+        ];
+        assert_eq!(others.map(step), ["switch", "", "", ""]);
     }
 }

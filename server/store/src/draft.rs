@@ -1,7 +1,8 @@
 //! The writes of one command, which take effect together or not at all.
 
-mod intentions;
+mod gateways;
 mod mesh;
+mod support;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -106,6 +107,7 @@ impl Draft {
 
     /// The tables with the writes in them. The rows that changed are added to `touched`.
     pub(crate) fn commit(mut self, touched: &mut Touched) -> Tables {
+        self.settle_gateways();
         self.settle_mesh();
         let Self { mut tables, mut changed, regrants, index, .. } = self;
         tables.relist_chains(&mut changed);

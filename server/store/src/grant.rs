@@ -11,8 +11,9 @@ use legation_proto::{
     query, row,
 };
 use legation_resources::{
+    federation::FederationState,
     hooks_of,
-    mesh::{ProxyDefaults, ServiceDefaults, intentions},
+    mesh::{ServiceDefaults, chain::SHARED_ENTRIES, intentions},
 };
 use prost::Message;
 
@@ -112,6 +113,7 @@ impl Grant {
             }
             (Holder::Node { partition, .. }, Events(_)) if partition == tenancy => return Ok(()),
             (Holder::Node { .. }, CaRoots(_)) => return Ok(()),
+            (Holder::Node { .. }, Resources(type_name)) if type_name == FederationState::TYPE_NAME => return Ok(()),
             (Holder::Prepared(_), _) if Prepared::is_list(query) => return Ok(()),
             (Holder::Prepared(prepared), _) if let Some(lent) = prepared.lent_for(query) => return lent.may_ask(query),
             _ => {}
@@ -123,11 +125,16 @@ impl Grant {
                 let named = legation_proto::Resource { tenancy, type_name, name, ..Default::default() };
                 hooks_of(&one.type_name)?.authorize_name(&named, Access::Read, caller)
             }
-            ChainEntries(service) => caller.require(Subject::Service.read().of(service).within(tenancy)),
+            Replicated(_) => {
+                Err(Refusal::denied("Permission denied: only a server may ask for all that is replicated"))
+            }
+            ChainEntries(service) | GatewayServices(service) => {
+                caller.require(Subject::Service.read().of(service).within(tenancy))
+            }
             Intentions(_) => Ok(()),
             // The answer tells of intentions, so it is for the service itself.
             UpstreamsOf(service) => caller.require(Subject::Service.write().of(service).within(tenancy)),
-            VirtualIp(_) => Ok(()),
+            VirtualIp(_) | MeshServices(_) | IngressOf(_) | MeshGateways(_) => Ok(()),
             Resources(type_name) => hooks_of(type_name)?.authorize_list(tenancy, caller),
             Nodes(_) | NodeWithId(_) | NodeContents(_) | NodeServices(_) | NodeChecks(_) | NodeSuffix(_)
             | AtAddress(_) | Members(_) | ServiceNames(_) | Instances(_) | AllInstances(_) | ServiceChecks(_)
@@ -153,6 +160,8 @@ impl Grant {
         use query::Kind::{CaRoots, KvKey, NodeContents, OwnedBy, Permissions, Resource, Resources};
         match (&self.holder, &query.kind) {
             (_, Some(KvKey(_) | CaRoots(_) | Permissions(_))) => true,
+            (Holder::Servers, _) => true,
+            (Holder::Node { .. }, Some(Resources(type_name))) => type_name == FederationState::TYPE_NAME,
             (_, Some(Resource(_) | Resources(_) | OwnedBy(_))) => false,
             (Holder::Node { is_own, .. }, kind) => *is_own || !matches!(kind, Some(NodeContents(_))),
             _ => self.is_unrestricted(),
@@ -178,6 +187,7 @@ impl Grant {
             },
             row::Kind::ServiceSummary(summary) => reads(Subject::Service, &summary.name, &summary.tenancy),
             row::Kind::VirtualIp(ip) => reads(Subject::Service, &ip.service, &ip.tenancy),
+            row::Kind::GatewayService(link) => reads(Subject::Service, &link.service, &link.tenancy),
             row::Kind::KvEntry(entry) => reads(Subject::Key, &entry.key, &entry.tenancy),
             row::Kind::Session(session) => reads(Subject::Session, &session.node, &session.tenancy),
             row::Kind::Event(event) => reads(Subject::Event, &event.name, &event.tenancy),
@@ -197,6 +207,20 @@ impl Grant {
                 if of.mesh && !caller.allows(Subject::Service.read().of(&of.service).within(&query.tenancy)) =>
             {
                 Shown::Hidden
+            }
+            (Some(query::Kind::Instances(of)), Some(caller)) if caller.imports(query.tenancy.as_ref(), &of.service) => {
+                Shown::Whole
+            }
+            (Some(query::Kind::IngressOf(service)), Some(caller))
+                if !caller.allows(Subject::Service.read().of(service).within(&query.tenancy)) =>
+            {
+                Shown::Hidden
+            }
+            // Whoever has calls that go through them must find them, in whatever namespace they are.
+            (Some(query::Kind::MeshGateways(_)), Some(caller))
+                if caller.runs_a_service_in(&query.tenancy) || caller.imports_from(&query.tenancy) =>
+            {
+                Shown::Whole
             }
             (Some(query::Kind::ChainEntries(_)), Some(caller)) => shows_in_chain(caller, row),
             (Some(query::Kind::Intentions(_)), Some(caller)) => match (self.shows(row), &row.kind) {
@@ -222,7 +246,7 @@ fn reads_check(caller: &Authorizer, Check { tenancy, node, service_name, .. }: &
 /// Whoever may read a service learns where its calls go, and of the services there only what it takes to call them.
 fn shows_in_chain(caller: &Authorizer, row: &Row) -> Shown {
     let Some(row::Kind::Resource(entry)) = &row.kind else { return Shown::Hidden };
-    let is_shared = entry.type_name == ProxyDefaults::TYPE_NAME;
+    let is_shared = SHARED_ENTRIES.contains(&entry.type_name.as_str());
     if is_shared || caller.allows(Subject::Service.read().of(&entry.name).within(&entry.tenancy)) {
         return Shown::Whole;
     }

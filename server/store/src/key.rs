@@ -37,6 +37,8 @@ pub(crate) enum Space {
     VirtualIpCounter,
     HolderOf,
     Admitting,
+    GatewayService,
+    Fronting,
 }
 
 /// A space, a folded tenancy and a list of names. The key of a shorter list is a prefix of the longer one's.

@@ -4,9 +4,11 @@ mod catalog;
 mod catalog_guards;
 mod endpoints;
 mod events;
+mod imports;
 mod kv;
 mod members;
 mod owners;
+mod replicas;
 mod resources;
 mod sessions;
 mod status;
@@ -49,7 +51,7 @@ pub(crate) fn run(draft: &mut Draft, change: Change, grant: &Grant) -> Outcome {
         return Outcome { refusals, ..Outcome::default() };
     }
     // Entries that depend on each other may be written in any order within one change.
-    if let Err(refusal) = draft.check_chains().and_then(|()| draft.check_intentions()) {
+    if let Err(refusal) = draft.check_chains().and_then(|()| draft.check_support()) {
         return refusal.into();
     }
     let warnings = report.warnings.into_iter().collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use legation_proto::{Change, Instance, Node, Outcome, Service};
+use legation_proto::{Change, Instance, Node, Outcome, Service, Tenancy};
 use legation_resources::mesh::{chain::ServiceId, intentions::Intentions};
 
 use crate::{
@@ -16,7 +16,7 @@ impl Store {
     /// Every proxy, in every tenancy. It takes a look at every service.
     pub fn proxies(&self) -> impl Iterator<Item = &Service> {
         let services = self.tables.under::<Service>(Key::space(Space::Service));
-        services.map(|service| &**service).filter(|service| service.proxy.is_some())
+        services.map(|service| &**service).filter(|it| it.is_proxy() && Tenancy::peer_in(&it.tenancy).is_none())
     }
 
     /// The service, and those whose chains read its entries, or would if it had any.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use legation_proto::{
-    Authority, Check, Event, KvEntry, MemberRef, Node, Resource, Row, Service, Session, VirtualIp, names::fold,
+    Authority, Check, Event, GatewayService, KvEntry, MemberRef, Node, Resource, Row, Service, Session, VirtualIp,
+    names::fold,
 };
 
 use crate::{
@@ -81,6 +82,7 @@ records! {
     Event: |event| Key::new(Space::Event, &event.tenancy, &[&format!("{:016x}", event.sequence)]),
     VirtualIp: |ip| Key::new(Space::VirtualIp, &ip.tenancy, &[&ip.service]),
     VirtualIpCounter: |_| Key::space(Space::VirtualIpCounter),
+    GatewayService: |link| crate::tables::gateways::key(link),
 }
 
 impl Record {
@@ -96,6 +98,7 @@ impl Record {
             Self::Event(event) => Some(Event::clone(event).into()),
             Self::Authority(authority) => authority.roots.clone().map(Row::from),
             Self::VirtualIp(ip) => Some(VirtualIp::clone(ip).into()),
+            Self::GatewayService(link) => Some(GatewayService::clone(link).into()),
             Self::Member(_) | Self::Renewal(_) | Self::LockDelay(_) | Self::VirtualIpCounter(_) => None,
         }
     }
@@ -121,6 +124,7 @@ impl Record {
                 let resource = Arc::make_mut(resource);
                 (resource.modify_index, resource.written_index) = (index, 0);
             }
+            Self::GatewayService(link) => Arc::make_mut(link).modify_index = index,
             Self::Member(member) => Arc::make_mut(member).modify_index = index,
             Self::Renewal(renewal) => Arc::make_mut(renewal).index = index,
             Self::Authority(authority) => {
@@ -160,7 +164,7 @@ macro_rules! stamped {
     )*};
 }
 
-stamped!(Node, Service, Check, KvEntry, Session, Resource);
+stamped!(Node, Service, Check, KvEntry, Session, Resource, GatewayService);
 
 impl Member {
     /// Names it as it stands, for a command that must leave it alone if it joins again first.

@@ -95,6 +95,8 @@ impl Store {
             Kind::RestoreChunk(chunk) => self.stage(chunk)?,
             Kind::RestoreCommit(commit) => self.restore(commit, touched)?,
             Kind::SetCa(set) => self.set_ca(*set, touched)?,
+            Kind::Replicate(replicate) => self.edit_each(&[replicate], Draft::replicate, touched),
+            Kind::Import(import) => self.edit_each(&[*import], Draft::import, touched),
             Kind::Recovered(epoch) => self.recover(epoch, touched),
         }
         Ok(Outcome::default())
@@ -133,7 +135,7 @@ impl Store {
         if self.is_initialized() {
             return Ok(());
         }
-        let Initialize { epoch, roots, root_key, default_leaf_seconds } = initialize;
+        let Initialize { epoch, roots, root_key, default_leaf_seconds, delegation_pem } = initialize;
         let mut roots = roots.ok_or_else(|| Refusal::invalid("a cluster cannot be founded without CA roots"))?;
         for root in &mut roots.roots {
             (root.create_index, root.modify_index) = (self.index, self.index);
@@ -143,6 +145,7 @@ impl Store {
             roots: Some(roots),
             key: root_key,
             default_leaf_seconds,
+            delegation_pem,
             create_index: self.index,
             modify_index: self.index,
             ..Authority::default()

@@ -2,6 +2,7 @@
 
 mod answers;
 pub(crate) mod chains;
+pub(crate) mod gateways;
 pub(crate) mod grants;
 pub(crate) mod lists;
 mod marks;

@@ -168,7 +168,7 @@ fn session(id: &str, node: &str) -> Session {
 fn intentions(destination: &str, sources: &[&str]) -> Resource {
     let action = IntentionAction::Allow.into();
     let source = |&name: &&str| IntentionSource { name: name.into(), action, ..IntentionSource::default() };
-    let data = ServiceIntentions { sources: sources.iter().map(source).collect(), jwt: None };
+    let data = ServiceIntentions { sources: sources.iter().map(source).collect(), jwt: None, members: Vec::new() };
     Resource { uid: "first".into(), ..Resource::new(destination, &data) }
 }
 

@@ -23,21 +23,21 @@ pub fn version_needed(kind: &command::Kind) -> u32 {
     match kind {
         Change(change) => change.ops.iter().map(version_of_op).max().unwrap_or(1),
         Initialize(_) | FailMembers(_) | ReapMembers(_) | ExpireSessions(_) | Prune(_) | RaiseVersion(_)
-        | RestoreChunk(_) | RestoreCommit(_) | Recovered(_) | SetCa(_) => 1,
+        | RestoreChunk(_) | RestoreCommit(_) | Recovered(_) | SetCa(_) | Import(_) => 1,
+        Replicate(replicate) => replicate.copies.iter().filter_map(version_of_resource).max().unwrap_or(1),
     }
 }
 
 fn version_of_op(op: &Op) -> u32 {
     use op::Kind::*;
     match &op.kind {
-        Some(Resource(op)) => {
-            let needed = |resource: &legation_proto::Resource| {
-                hooks_of(&resource.type_name).ok().map(|hooks| hooks.version_needed(resource))
-            };
-            op.resource.as_ref().and_then(needed).unwrap_or(1)
-        }
+        Some(Resource(op)) => op.resource.as_ref().and_then(version_of_resource).unwrap_or(1),
         Some(Kv(_) | Node(_) | Service(_) | Check(_) | Session(_) | Join(_) | Leave(_) | Fire(_)) | None => 1,
     }
+}
+
+fn version_of_resource(resource: &legation_proto::Resource) -> Option<u32> {
+    hooks_of(&resource.type_name).ok().map(|hooks| hooks.version_needed(resource))
 }
 
 /// Takes the kind out of a command, if this replica can apply it.

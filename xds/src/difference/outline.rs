@@ -2,24 +2,45 @@
 
 use std::collections::BTreeSet;
 
+use legation_proto::Protocol;
 use legation_resources::mesh::chain::Next;
 use legation_resources::mesh::intentions::{Party, Verdict};
 
-use crate::{ConnectProxy, Upstream};
+use crate::{Admission, ConfigSnapshot, Upstream};
 
 /// The addresses that one line names.
 const NAMED: usize = 8;
 
-pub(super) fn outline(proxy: &ConnectProxy, warnings: &BTreeSet<String>) -> Vec<String> {
-    let mut lines = vec![format!("takes {}", proxy.protocol())];
-    lines.extend(proxy.intentions.settled().into_iter().map(|(party, decision)| match decision.verdict {
-        Verdict::Allow => format!("allows {party}"),
-        Verdict::Deny => format!("denies {party}"),
-        Verdict::ByRequest => format!("judges each request from {party}"),
-    }));
+pub(super) fn outline(proxy: &ConfigSnapshot, warnings: &BTreeSet<String>) -> Vec<String> {
+    let mut lines = Vec::new();
+    match proxy {
+        ConfigSnapshot::ConnectProxy(sidecar) => lines.extend(door(proxy.protocol(), &sidecar.admission)),
+        ConfigSnapshot::TerminatingGateway(gateway) => {
+            for (service, linked) in &gateway.services {
+                let name = Party::new(&service.tenancy, &service.name);
+                lines.extend(door(linked.protocol, &linked.admission).map(|line| format!("{name}: {line}")));
+            }
+        }
+        ConfigSnapshot::IngressGateway(gateway) => {
+            for (port, services) in &gateway.services {
+                let names = services.iter().map(|service| Party::new(&service.tenancy, &service.name));
+                lines.extend(names.map(|name| format!("serves {name} on {port}")));
+            }
+        }
+        ConfigSnapshot::ApiGateway(_) | ConfigSnapshot::MeshGateway(_) => {}
+    }
     proxy.upstreams.iter().for_each(|upstream| add_upstream(upstream, &mut lines));
     lines.extend(warnings.iter().map(|warning| format!("warns: {warning}")));
     lines
+}
+
+fn door(protocol: Protocol, admission: &Admission) -> impl Iterator<Item = String> {
+    let verdicts = admission.intentions.settled().into_iter().map(|(party, decision)| match decision.verdict {
+        Verdict::Allow => format!("allows {party}"),
+        Verdict::Deny => format!("denies {party}"),
+        Verdict::ByRequest => format!("judges each request from {party}"),
+    });
+    [format!("takes {protocol}")].into_iter().chain(verdicts)
 }
 
 fn add_upstream(Upstream { destination, chain, endpoints, .. }: &Upstream, lines: &mut Vec<String>) {

@@ -39,7 +39,9 @@ fn only_a_caller_that_was_allowed_by_name_is_cut_off() {
         ..Default::default()
     };
     let mut before = web();
-    before.intentions.named.sources = vec![source("cron", IntentionAction::Allow), source("*", IntentionAction::Allow)];
-    let denied = after(&before, |web| web.intentions.named.sources = vec![source("*", IntentionAction::Deny)]);
+    before.admission.intentions.named.sources =
+        vec![source("cron", IntentionAction::Allow), source("*", IntentionAction::Allow)];
+    let denied =
+        after(&before, |web| web.admission.intentions.named.sources = vec![source("*", IntentionAction::Deny)]);
     assert_eq!((denied.drains, denied.after), (vec!["connections from cron".to_owned()], vec!["denies *".to_owned()]));
 }

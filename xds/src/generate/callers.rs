@@ -1,34 +1,44 @@
 //! Who may connect to a service, in the terms in which Envoy judges a certificate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use envoy_types::pb::envoy::extensions::string_matcher::lua::v3::Lua;
 use envoy_types::pb::envoy::r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern};
 use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
 use envoy_types::util::pack_any;
-use legation_proto::CaRoots;
-use legation_resources::mesh::intentions::{Breadth, Intentions, Party, Verdict};
+use legation_proto::{CaRoots, names::WILDCARD};
+use legation_resources::mesh::intentions::{Breadth, Intentions, Origin, Party, Verdict};
 
 use super::parts;
+use crate::{Base, Peer};
 
 /// Follows the definitions of `domain`, `others` and `verdicts`. Envoy takes an error in it as a refusal.
 const SCRIPT: &str = r#"
 function envoy_match(id)
   local partition, namespace, service = id:lower():match("^(.+/ns/)([^/]+/dc/)[^/]+(/svc/[^/]+)$")
-  if partition == nil or id:sub(1, #domain) ~= domain then return false end
+  if partition == nil then return false end
   for _, key in ipairs({partition .. namespace .. service, partition .. namespace, partition}) do
     if verdicts[key] ~= nil then return verdicts[key] end
   end
-  return others
+  return others and id:sub(1, #domain) == domain
 end
 "#;
 
 /// Intentions for whole connections, with their precedence settled, since Envoy has none.
-pub(super) struct Callers {
+pub(super) struct Callers<'a> {
     /// Whether each party is allowed. The narrowest that covers a caller decides.
     pub(super) verdicts: BTreeMap<Party, bool>,
+    /// For the rest of this cluster. The rest of each peer has a verdict, and any other cluster is denied.
     pub(super) allow_others: bool,
-    pub(super) trust_domain: String,
+    pub(super) realms: &'a Realms<'a>,
+}
+
+/// The clusters whose certificates a service takes.
+pub(super) struct Realms<'a> {
+    pub(super) own: &'a CaRoots,
+    /// The service's, spelt out.
+    pub(super) partition: String,
+    pub(super) peers: BTreeMap<&'a str, &'a Peer>,
 }
 
 /// A party in any datacenter: how its SPIFFE ids begin and end, in lower case.
@@ -38,30 +48,30 @@ pub(super) struct Ids {
     pub(super) suffix: String,
 }
 
-impl Callers {
-    pub(super) fn new(intentions: &Intentions, roots: &CaRoots) -> Self {
-        let settled = intentions.settled().into_iter();
-        let verdicts = settled.map(|(party, decision)| (party, decision.verdict == Verdict::Allow)).collect();
-        Self { verdicts, allow_others: intentions.default_allow, trust_domain: roots.trust_domain.clone() }
+impl<'a> Callers<'a> {
+    pub(super) fn new(intentions: &Intentions, realms: &'a Realms) -> Self {
+        let mut verdicts = BTreeMap::from_iter(realms.whole_peers().map(|peer| (peer, intentions.default_allow)));
+        let settled = intentions.settled().into_iter().filter(|(party, _)| realms.ids_of(party).is_some());
+        verdicts.extend(settled.map(|(party, decision)| (party, decision.verdict == Verdict::Allow)));
+        Self { verdicts, allow_others: intentions.default_allow, realms }
     }
 
     /// For a listener that judges requests, and so can tell a caller that it is denied.
-    pub(super) fn whole_mesh(roots: &CaRoots) -> Self {
-        Self::new(&Intentions { default_allow: true, ..Intentions::default() }, roots)
+    pub(super) fn everyone(realms: &'a Realms) -> Self {
+        Self::new(&Intentions { default_allow: true, ..Intentions::default() }, realms)
     }
 
     /// An allowed caller's id matches one of these. There is always one, as Envoy takes none to admit everybody.
     pub(super) fn matchers(&self) -> Vec<StringMatcher> {
-        let domain = format!("spiffe://{}/", self.trust_domain);
+        let domain = format!("spiffe://{}/", self.realms.own.trust_domain);
         let patterns = if self.exceptions().any(|(_, allowed)| !allowed) {
             vec![self.script(&domain)]
-        } else if self.allow_others {
-            vec![MatchPattern::Prefix(domain)]
-        } else if self.exceptions().next().is_none() {
+        } else if self.allow_others || self.exceptions().next().is_some() {
+            let others = self.allow_others.then_some(MatchPattern::Prefix(domain));
+            others.into_iter().chain(self.exceptions().map(|(ids, _)| ids.pattern())).collect()
+        } else {
             // No service has this id.
             vec![MatchPattern::Exact(domain)]
-        } else {
-            self.exceptions().map(|(ids, _)| ids.pattern()).collect()
         };
         patterns.into_iter().map(parts::in_any_case).collect()
     }
@@ -70,10 +80,11 @@ impl Callers {
     fn exceptions(&self) -> impl Iterator<Item = (Ids, bool)> {
         let around = |party: &Party| {
             let mut wider = Breadth::ALL.into_iter().filter(|&breadth| breadth > party.breadth());
-            wider.find_map(|breadth| self.verdicts.get(&party.widened(breadth)).copied()).unwrap_or(self.allow_others)
+            let verdict = wider.find_map(|breadth| self.verdicts.get(&party.widened(breadth)).copied());
+            verdict.unwrap_or(self.allow_others && party.origin == Origin::Here)
         };
         let differing = self.verdicts.iter().filter(move |&(party, &allowed)| allowed != around(party));
-        differing.map(|(party, &allowed)| (Ids::new(party, &self.trust_domain), allowed))
+        differing.filter_map(|(party, &allowed)| Some((self.realms.ids_of(party)?, allowed)))
     }
 
     /// Neither Envoy's plain matchers nor its regexes can say "all but these".
@@ -88,10 +99,55 @@ impl Callers {
     }
 }
 
+impl<'a> Realms<'a> {
+    /// This cluster, and the peers of a proxy that have these names.
+    pub(super) fn of(proxy: &'a Base, peers: &'a BTreeSet<String>) -> Self {
+        let peers = peers.iter().filter_map(|name| Some((name.as_str(), &**proxy.peers.get(name)?))).collect();
+        Self { own: &proxy.identity.roots, partition: Party::new(&proxy.sidecar.tenancy, "").partition, peers }
+    }
+
+    /// This cluster's, and then each peer's.
+    pub(super) fn trust_domains(&self) -> impl Iterator<Item = &str> {
+        [&self.own.trust_domain]
+            .into_iter()
+            .chain(self.peers.values().map(|it| &it.identity.trust_domain))
+            .map(String::as_str)
+    }
+
+    /// All of this cluster, and of each peer the partition that is peered with.
+    pub(super) fn everyone(&self) -> impl Iterator<Item = Ids> {
+        [Ids::of_domain(&self.own.trust_domain)]
+            .into_iter()
+            .chain(self.whole_peers().filter_map(|peer| self.ids_of(&peer)))
+    }
+
+    fn whole_peers(&self) -> impl Iterator<Item = Party> {
+        self.peers
+            .keys()
+            .map(|peer| Party { origin: Origin::of(peer, ""), ..Party::of(&self.partition, WILDCARD, WILDCARD) })
+    }
+
+    /// A party in a cluster that is not one of them has none.
+    pub(super) fn ids_of(&self, party: &Party) -> Option<Ids> {
+        let (trust_domain, partition) = match &party.origin {
+            Origin::Here => (&self.own.trust_domain, &party.partition),
+            Origin::Peer(name) => {
+                self.peers.get(name.as_str()).map(|it| (&it.identity.trust_domain, &it.identity.partition))?
+            }
+            Origin::Group(_) => return None,
+        };
+        Some(Ids::new(&Party::of(partition, &party.namespace, &party.name), trust_domain))
+    }
+}
+
 impl Ids {
-    pub(super) fn new(party: &Party, trust_domain: &str) -> Self {
-        let roots = CaRoots { trust_domain: trust_domain.into(), ..Default::default() };
-        let id = roots.spiffe_id(party.tenancy().as_ref(), &party.name).to_ascii_lowercase();
+    pub(super) fn of_domain(trust_domain: &str) -> Self {
+        Self { prefix: format!("spiffe://{trust_domain}/"), suffix: String::new() }
+    }
+
+    fn new(party: &Party, trust_domain: &str) -> Self {
+        let id =
+            CaRoots::naming(trust_domain, "").spiffe_id(party.tenancy().as_ref(), &party.name).to_ascii_lowercase();
         // With no datacenter, an id ends in `NAMESPACE/dc//svc/NAME`, and the name is percent-encoded.
         let (prefix, suffix) = id.split_at(id.rfind("/svc/").unwrap_or_default());
         let (prefix, suffix) = match party.breadth() {

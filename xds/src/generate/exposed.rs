@@ -16,23 +16,25 @@ use envoy_types::pb::google::protobuf::UInt32Value;
 use legation_proto::ExposePath;
 
 use super::{access_logs, clusters, filters, listeners, local};
-use crate::ConnectProxy;
 use crate::bootstrap::ADMIN_CLUSTER;
 use crate::resources::Resources;
 use crate::sidecar::port;
+use crate::{Base, ConnectProxy};
 
 const PATHS: &str = "exposed_path";
 const PAGES: &str = "admin_page";
 
 pub(super) fn add(proxy: &ConnectProxy, resources: &mut Resources) {
-    let settings = proxy.settings();
-    for path in &settings.expose.paths {
+    for path in &proxy.settings().expose.paths {
         add_path(proxy, path, None, resources);
     }
     for path in &proxy.exposed_checks {
         add_path(proxy, path, Some(from_this_machine(proxy)), resources);
     }
-    for &(address, pages) in &settings.admin_pages {
+}
+
+pub(super) fn add_admin_pages(proxy: &Base, resources: &mut Resources) {
+    for &(address, pages) in &proxy.settings().admin_pages {
         let routes = pages.iter().map(|(path, page)| route(path, ADMIN_CLUSTER, page)).collect();
         let chain = chain(PAGES, routes, Vec::new());
         // With no direction, it stays open through a drain.

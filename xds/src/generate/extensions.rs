@@ -16,14 +16,14 @@ use legation_proto::{Protocol, Tenancy};
 use legation_resources::mesh::extensions::{AuthzApi, Extension, ExtensionFilter, Place, UpstreamName};
 
 use super::{filters, outbound, parts};
-use crate::ConnectProxy;
+use crate::Base;
 use crate::resources::Resources;
 
 /// How the names of the filters that enforce intentions begin. Users know them as Envoy's `rbac`.
 const INTENTIONS: &str = "intentions";
 
 /// Adds the clusters of the servers that extensions call outside the mesh.
-pub(super) fn add_clusters(proxy: &ConnectProxy, resources: &mut Resources) {
+pub(super) fn add_clusters(proxy: &Base, resources: &mut Resources) {
     for extension in &proxy.settings().extensions {
         if let ExtensionFilter::Authz(authz) = &extension.filter {
             authz::add_cluster(authz, resources);
@@ -31,7 +31,7 @@ pub(super) fn add_clusters(proxy: &ConnectProxy, resources: &mut Resources) {
     }
 }
 
-pub(super) fn insert_http(proxy: &ConnectProxy, direction: TrafficDirection, filters: &mut Vec<HttpFilter>) {
+pub(super) fn insert_http(proxy: &Base, direction: TrafficDirection, filters: &mut Vec<HttpFilter>) {
     for extension in facing(proxy, direction) {
         if let Ok(Some((name, config))) = filter(proxy, extension, true) {
             let names = Vec::from_iter(filters.iter().map(|filter| filter.name.as_str()));
@@ -42,7 +42,7 @@ pub(super) fn insert_http(proxy: &ConnectProxy, direction: TrafficDirection, fil
 
 /// Every chain passes through here, so this also deals with the extensions that [`insert_http`] could not apply.
 pub(super) fn insert_network(
-    proxy: &ConnectProxy,
+    proxy: &Base,
     direction: TrafficDirection,
     filters: &mut Vec<Filter>,
     warnings: &mut BTreeSet<String>,
@@ -72,14 +72,14 @@ pub(super) fn insert_network(
     }
 }
 
-fn facing(proxy: &ConnectProxy, direction: TrafficDirection) -> impl Iterator<Item = &Extension> {
+fn facing(proxy: &Base, direction: TrafficDirection) -> impl Iterator<Item = &Extension> {
     let inbound = direction == TrafficDirection::Inbound;
     proxy.settings().extensions.iter().filter(move |extension| extension.inbound == inbound)
 }
 
 /// An extension's filter for a chain that does or does not see requests, if it is meant for such a chain, or why it
 /// cannot work.
-fn filter(proxy: &ConnectProxy, extension: &Extension, is_http: bool) -> Result<Option<(&'static str, Any)>, String> {
+fn filter(proxy: &Base, extension: &Extension, is_http: bool) -> Result<Option<(&'static str, Any)>, String> {
     Ok(match &extension.filter {
         ExtensionFilter::Lua(script) if is_http => {
             let lua = Lua { default_source_code: Some(parts::inline(script.clone())), ..Default::default() };
@@ -109,7 +109,7 @@ fn position(place: Place, names: &[&str], layer: &str) -> usize {
 }
 
 /// The cluster of an upstream, and what it speaks.
-fn upstream(proxy: &ConnectProxy, upstream: &UpstreamName) -> Result<(String, Protocol), String> {
+fn upstream(proxy: &Base, upstream: &UpstreamName) -> Result<(String, Protocol), String> {
     let UpstreamName { tenancy: named, name } = upstream;
     let own = proxy.sidecar.tenancy.clone().unwrap_or_default();
     let or_own = |named: &String, own| if named.is_empty() { own } else { named.clone() };

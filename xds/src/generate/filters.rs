@@ -3,8 +3,9 @@
 use envoy_types::pb::envoy::config::core::v3::TrafficDirection;
 use envoy_types::pb::envoy::config::listener::v3::{Filter, filter::ConfigType};
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
+use envoy_types::pb::envoy::extensions::filters::network::direct_response;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, HttpFilter,
+    HttpConnectionManager, HttpFilter, Rds,
     http_connection_manager::{RouteSpecifier, UpgradeConfig},
     http_filter,
 };
@@ -12,13 +13,13 @@ use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{TcpPro
 use envoy_types::pb::google::protobuf::Any;
 use envoy_types::util::pack_any;
 
-use super::{access_logs, extensions, limits, tracer};
-use crate::ConnectProxy;
+use super::{access_logs, extensions, limits, parts, tracer};
+use crate::Base;
 
 const HTTP_MANAGER: &str = "http_connection_manager";
 
 /// Passes bytes to `cluster`.
-pub(super) fn tcp_proxy(proxy: &ConnectProxy, stat_prefix: String, cluster: &str) -> Filter {
+pub(super) fn tcp_proxy(proxy: &Base, stat_prefix: String, cluster: &str) -> Filter {
     let cluster_specifier = Some(ClusterSpecifier::Cluster(cluster.into()));
     let access_log = access_logs::of_traffic(proxy.settings());
     network("tcp_proxy", pack_any(TcpProxy { stat_prefix, cluster_specifier, access_log, ..Default::default() }))
@@ -27,7 +28,7 @@ pub(super) fn tcp_proxy(proxy: &ConnectProxy, stat_prefix: String, cluster: &str
 /// Takes any version of HTTP, and routes each request once it has passed `http_filters` and those that the proxy's
 /// settings add for that direction.
 pub(super) fn http_proxy(
-    proxy: &ConnectProxy,
+    proxy: &Base,
     direction: TrafficDirection,
     stat_prefix: String,
     routes: RouteSpecifier,
@@ -38,7 +39,7 @@ pub(super) fn http_proxy(
 
 /// The settings of an [`http_proxy`], for a caller that adds to them.
 pub(super) fn http_manager(
-    proxy: &ConnectProxy,
+    proxy: &Base,
     direction: TrafficDirection,
     stat_prefix: String,
     mut routes: RouteSpecifier,
@@ -83,4 +84,14 @@ pub(super) fn network(name: &str, config: Any) -> Filter {
 pub(super) fn http(name: &str, config: Any) -> HttpFilter {
     let config_type = Some(http_filter::ConfigType::TypedConfig(config));
     HttpFilter { name: format!("envoy.filters.http.{name}"), config_type, ..Default::default() }
+}
+
+/// Closes every connection.
+pub(super) fn closing() -> Filter {
+    network("direct_response", pack_any(direct_response::v3::Config::default()))
+}
+
+/// Routes that are sent by themselves, so that no change of them drains the listener.
+pub(super) fn discovered_routes(route_config_name: String) -> RouteSpecifier {
+    RouteSpecifier::Rds(Rds { route_config_name, config_source: Some(parts::ads_without_timeout()) })
 }

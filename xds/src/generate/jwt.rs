@@ -1,14 +1,15 @@
-//! Checking the JWTs that intentions ask for.
+//! Checking the JWTs that intentions and API gateways ask for.
 //!
 //! The filter refuses nothing. It notes each valid JWT in the request's metadata, where RBAC looks for it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily};
 use envoy_types::pb::envoy::config::core::v3::{
     BackoffStrategy, DataSource, HttpUri, RetryPolicy, TransportSocket, TypedExtensionConfig, data_source::Specifier,
-    http_uri::HttpUpstreamType, transport_socket,
+    http_uri::HttpUpstreamType,
 };
 use envoy_types::pb::envoy::config::route::v3::{RouteMatch, route_match::PathSpecifier};
 use envoy_types::pb::envoy::extensions::filters::http::jwt_authn::v3::{
@@ -17,23 +18,19 @@ use envoy_types::pb::envoy::extensions::filters::http::jwt_authn::v3::{
 };
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
-    CertificateValidationContext, CommonTlsContext, SubjectAltNameMatcher, TlsParameters, UpstreamTlsContext,
-    common_tls_context::ValidationContextType, subject_alt_name_matcher::SanType, tls_parameters::TlsProtocol,
+    CertificateValidationContext, common_tls_context::ValidationContextType,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::metadata_matcher::{PathSegment, path_segment::Segment};
 use envoy_types::pb::envoy::r#type::matcher::v3::{
     MetadataMatcher, StringMatcher, ValueMatcher, string_matcher::MatchPattern, value_matcher,
 };
 use envoy_types::pb::google::protobuf::{self, Empty, UInt32Value};
-use envoy_types::util::pack_any;
 use legation_proto::names;
-use legation_resources::mesh::intentions::Intentions;
 use legation_resources::mesh::jwt::{Material, Origin};
 use legation_resources::mesh::{JwtProvider, KeySetRetryPolicy, RemoteKeySet, RequiredProvider};
 
-use super::{endpoints, parts, rbac};
+use super::{endpoints, parts, rbac, tls};
 use crate::resources::Resources;
-use crate::sidecar::ip_address;
 
 const NAME: &str = "intentions.jwt";
 const METADATA: &str = "envoy.filters.http.jwt_authn";
@@ -42,22 +39,22 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const SYSTEM_ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// The filter's place in a listener. It is there even while it has nothing to check, or its coming would drain.
-pub(super) fn reference() -> HttpFilter {
-    rbac::http_filter_reference::<JwtAuthentication>(NAME)
+pub(super) fn reference(scope: &str) -> HttpFilter {
+    rbac::http_filter_reference::<JwtAuthentication>(format!("{NAME}{scope}"))
 }
 
 /// Adds the filter, and a cluster for each key set that it fetches.
-pub(super) fn add(intentions: &Intentions, resources: &mut Resources) {
-    let providers = intentions.providers.iter().map(|(name, provider)| JwtAuthentication {
+pub(super) fn add(scope: &str, providers: &BTreeMap<String, JwtProvider>, resources: &mut Resources) {
+    let checkers = providers.iter().map(|(name, provider)| JwtAuthentication {
         providers: [(name.clone(), checker(name, provider, resources))].into(),
         ..Default::default()
     });
-    let rules = Vec::from_iter(try_each(intentions.providers.keys()).map(|requirement| authn::RequirementRule {
+    let rules = Vec::from_iter(try_each(providers.keys()).map(|requirement| authn::RequirementRule {
         r#match: Some(RouteMatch { path_specifier: Some(PathSpecifier::Prefix(String::new())), ..Default::default() }),
         requirement_type: Some(RequirementType::Requires(requirement)),
     }));
-    let typed_config = Some(parts::pack_in_order(JwtAuthentication { rules, ..Default::default() }, providers));
-    resources.add_filter(TypedExtensionConfig { name: NAME.into(), typed_config });
+    let typed_config = Some(parts::pack_in_order(JwtAuthentication { rules, ..Default::default() }, checkers));
+    resources.add_filter(TypedExtensionConfig { name: format!("{NAME}{scope}"), typed_config });
 }
 
 /// What the filter leaves of a valid JWT that has the claims.
@@ -168,28 +165,8 @@ fn cluster(name: String, remote: &RemoteKeySet, origin: Origin) -> Cluster {
 }
 
 fn tls(host: String, roots: Material) -> TransportSocket {
-    let (san_type, sni) = match ip_address(&host) {
-        Some(_) => (SanType::IpAddress, String::new()),
-        None => (SanType::Dns, host.clone()),
-    };
-    let matcher = Some(parts::in_any_case(MatchPattern::Exact(host)));
-    let name = SubjectAltNameMatcher { san_type: san_type.into(), matcher, ..Default::default() };
-    let validation = CertificateValidationContext {
-        trusted_ca: Some(data(roots)),
-        match_typed_subject_alt_names: vec![name],
-        ..Default::default()
-    };
-    let common = CommonTlsContext {
-        tls_params: Some(TlsParameters {
-            tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
-            ..Default::default()
-        }),
-        validation_context_type: Some(ValidationContextType::ValidationContext(validation)),
-        ..Default::default()
-    };
-    let context = pack_any(UpstreamTlsContext { common_tls_context: Some(common), sni, ..Default::default() });
-    let config_type = Some(transport_socket::ConfigType::TypedConfig(context));
-    TransportSocket { name: "envoy.transport_sockets.tls".into(), config_type }
+    let validation = CertificateValidationContext { trusted_ca: Some(data(roots)), ..tls::naming(&host) };
+    tls::foreign(&host, ValidationContextType::ValidationContext(validation), None)
 }
 
 fn data(material: Material) -> DataSource {

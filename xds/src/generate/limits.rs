@@ -45,7 +45,7 @@ pub(super) fn on_requests(limits: &Inbound, routes: &mut RouteConfiguration, htt
     for host in &mut routes.virtual_hosts {
         for route in &mut host.routes {
             if let Some(Action::Route(action)) = &mut route.action {
-                action.timeout = limits.request_timeout.map(parts::duration);
+                action.timeout = limits.request_timeout.map(parts::duration).or(action.timeout);
                 action.idle_timeout = limits.idle_timeout.map(parts::duration);
             }
         }

@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::config::cluster::v3::{CircuitBreakers, Cluster, circ
 use envoy_types::pb::google::protobuf::UInt32Value;
 
 use super::{endpoints, parts};
-use crate::ConnectProxy;
+use crate::Base;
 use crate::sidecar::ip_address;
 
 const APPLICATION: &str = "local_app";
@@ -15,7 +15,7 @@ const APPLICATION: &str = "local_app";
 const DEFAULT_THRESHOLD: u32 = 1024;
 
 /// The application beside the proxy.
-pub(super) fn application(proxy: &ConnectProxy) -> Cluster {
+pub(super) fn application(proxy: &Base) -> Cluster {
     let (sidecar, limits) = (&proxy.sidecar, &proxy.settings().inbound);
     let port = sidecar.application_port.map(|port| port.get());
     let circuit_breakers = limits.max_connections.filter(|max| max.get() > DEFAULT_THRESHOLD).map(|max| {

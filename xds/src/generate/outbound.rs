@@ -4,11 +4,11 @@
 //! a splitter or a resolver never drains it.
 
 mod cluster;
-mod headers;
+pub(super) mod headers;
 mod matching;
 mod members;
 mod pool;
-mod routes;
+pub(super) mod routes;
 
 use std::time::Duration;
 
@@ -18,18 +18,17 @@ use envoy_types::pb::envoy::config::listener::v3::listener::{
     connection_balance_config::{BalanceType, ExactBalance},
 };
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    Rds, http_connection_manager::RouteSpecifier,
-};
 use legation_proto::{Protocol, Tenancy};
 use legation_resources::mesh::{ConnectionBalance, chain::Next};
 
+pub(super) use self::cluster::balancing;
 use self::pool::Pool;
-use super::{OUTBOUND_STAT_PREFIX, filters, listeners, parts};
+pub(super) use self::pool::{label, server_name};
+use super::{OUTBOUND_STAT_PREFIX, filters, listeners};
 use crate::resources::Resources;
-use crate::{ConnectProxy, Destination, Upstream};
+use crate::{Base, Destination, Upstream};
 
-pub(super) fn add(proxy: &ConnectProxy, upstream: &Upstream, resources: &mut Resources) {
+pub(super) fn add(proxy: &Base, upstream: &Upstream, resources: &mut Resources) {
     let destination = &upstream.destination;
     if destination.listeners.is_empty() {
         return;
@@ -48,27 +47,36 @@ pub(super) fn add(proxy: &ConnectProxy, upstream: &Upstream, resources: &mut Res
 }
 
 /// Adds an upstream's routes, clusters and endpoints, and gives the chain by which a listener uses them.
-pub(super) fn filter_chain(proxy: &ConnectProxy, upstream: &Upstream, resources: &mut Resources) -> FilterChain {
-    let roots = &proxy.identity.roots;
-    for pool in Pool::all_of(upstream, roots) {
-        resources.add_cluster_with_endpoints(cluster::of(&pool, proxy), members::of(&pool));
-    }
-    resources.warnings.extend(upstream.warnings.iter().cloned().chain(members::unusable(upstream)));
-
+pub(super) fn filter_chain(proxy: &Base, upstream: &Upstream, resources: &mut Resources) -> FilterChain {
+    add_clusters(proxy, upstream, resources);
     let label = pool::label(&upstream.destination);
     let stat_prefix = format!("{OUTBOUND_STAT_PREFIX}.{label}");
     let filter = if upstream.chain.protocol.is_http() {
-        resources.add_routes(routes::of(label.clone(), upstream, proxy));
-        let rds = Rds { route_config_name: label, config_source: Some(parts::ads_without_timeout()) };
-        filters::http_proxy(proxy, TrafficDirection::Outbound, stat_prefix, RouteSpecifier::Rds(rds), Vec::new())
+        let host = routes::host(vec!["*".into()], upstream, proxy);
+        resources.add_routes(routes::table(label.clone(), vec![host], proxy));
+        let routes = filters::discovered_routes(label);
+        filters::http_proxy(proxy, TrafficDirection::Outbound, stat_prefix, routes, Vec::new())
     } else {
-        filters::tcp_proxy(proxy, stat_prefix, &pool::cluster_name(upstream, &upstream.chain.service, roots))
+        filters::tcp_proxy(proxy, stat_prefix, &tcp_cluster(proxy, upstream))
     };
     FilterChain { filters: vec![filter], ..Default::default() }
 }
 
+/// Adds an upstream's clusters and endpoints.
+pub(super) fn add_clusters(proxy: &Base, upstream: &Upstream, resources: &mut Resources) {
+    for pool in Pool::all_of(upstream, &proxy.identity.roots) {
+        resources.add_cluster_with_endpoints(cluster::of(&pool, proxy), members::of(&pool));
+    }
+    resources.warnings.extend(upstream.warnings.iter().cloned().chain(members::unusable(upstream)));
+}
+
+/// The one cluster of an upstream that speaks TCP.
+pub(super) fn tcp_cluster(proxy: &Base, upstream: &Upstream) -> String {
+    pool::cluster_name(upstream, &upstream.chain.service, &proxy.identity.roots)
+}
+
 /// Follows a change to an upstream's endpoints, and to nothing else.
-pub(super) fn replace_endpoints(proxy: &ConnectProxy, before: &Upstream, now: &Upstream, resources: &mut Resources) {
+pub(super) fn replace_endpoints(proxy: &Base, before: &Upstream, now: &Upstream, resources: &mut Resources) {
     for pool in Pool::all_of(now, &proxy.identity.roots) {
         resources.set_endpoints(&pool.name, members::of(&pool));
     }
@@ -84,7 +92,7 @@ fn positive(time: Option<prost_types::Duration>) -> Option<Duration> {
 }
 
 /// For a filter that calls an upstream: the cluster that gets most of its unrouted calls, and what that speaks.
-pub(super) fn cluster_of(proxy: &ConnectProxy, tenancy: &Option<Tenancy>, name: &str) -> Option<(String, Protocol)> {
+pub(super) fn cluster_of(proxy: &Base, tenancy: &Option<Tenancy>, name: &str) -> Option<(String, Protocol)> {
     let wanted = Destination::service(tenancy.as_ref(), name);
     let upstream = proxy.upstreams.iter().find(|upstream| upstream.destination.is(&wanted))?;
     let target = match &upstream.chain.next {

@@ -13,9 +13,9 @@ use prost::Name;
 use super::parts;
 
 /// The place in a listener of an HTTP filter that is sent by itself.
-pub(super) fn http_filter_reference<T: Name>(name: &str) -> HttpFilter {
+pub(super) fn http_filter_reference<T: Name>(name: String) -> HttpFilter {
     let config_type = Some(http_filter::ConfigType::ConfigDiscovery(discovered::<T>()));
-    HttpFilter { name: name.into(), config_type, ..Default::default() }
+    HttpFilter { name, config_type, ..Default::default() }
 }
 
 /// Until the filter arrives, Envoy lets nothing through.

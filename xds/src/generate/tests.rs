@@ -7,7 +7,7 @@ use legation_resources::mesh::intentions::Intentions;
 use legation_resources::mesh::{IntentionAction, IntentionSource, chain};
 
 use super::*;
-use crate::{ConnectProxy, Destination, Endpoint, Identity, Kind, Sidecar};
+use crate::{Admission, Base, ConnectProxy, Destination, Endpoint, Identity, Kind, Sidecar};
 
 fn endpoint(address: &str, port: u32, weight: u32) -> Endpoint {
     Endpoint { address: address.into(), port, weight, ..Default::default() }
@@ -38,7 +38,8 @@ fn calling<'a>(upstreams: impl IntoIterator<Item = (&'a str, u32)>) -> ConnectPr
     let mut intentions = Intentions { default_allow: true, ..Default::default() };
     intentions.named.sources.extend(('a'..='z').map(|name| deny(&name.to_string())));
     let upstreams = sidecar.destinations().iter().map(|to| steered(to, &[])).collect();
-    ConnectProxy::new(1, sidecar, identity, intentions, Default::default(), upstreams)
+    let base = Base { index: 1, upstreams, ..Base::new(sidecar, identity, Default::default()) };
+    ConnectProxy::new(base, Admission { intentions, ..Default::default() })
 }
 
 /// An upstream under these entries, with one endpoint for each target.
@@ -51,6 +52,10 @@ fn steered(destination: &Destination, entries: &[Resource]) -> crate::Upstream {
 
 pub(crate) fn set_endpoints(upstream: &mut crate::Upstream, endpoints: Vec<Endpoint>) {
     *upstream.endpoints.values_mut().next().unwrap() = endpoints.into();
+}
+
+fn resources_of(proxy: &ConnectProxy) -> Resources {
+    generate(&ConfigSnapshot::ConnectProxy(proxy.clone()))
 }
 
 /// The resources that differ once `change` has been made.
@@ -68,7 +73,7 @@ fn affected_by(change: impl FnOnce(&mut ConnectProxy)) -> Vec<String> {
 
 #[test]
 fn there_is_a_listener_for_each_upstream_and_a_cluster_for_each_service() {
-    let resources = connect_proxy::generate(&web());
+    let resources = resources_of(&web());
     assert_eq!(
         Vec::from_iter(resources.of(Kind::Listener).keys()),
         [
@@ -86,7 +91,7 @@ fn there_is_a_listener_for_each_upstream_and_a_cluster_for_each_service() {
 
 #[test]
 fn two_generations_are_byte_identical() {
-    assert_eq!(connect_proxy::generate(&web()), connect_proxy::generate(&web()));
+    assert_eq!(resources_of(&web()), resources_of(&web()));
 }
 
 #[test]
@@ -95,10 +100,10 @@ fn endpoints_certificates_and_intentions_change_no_listener_or_cluster() {
         affected_by(|web| set_endpoints(&mut web.upstreams[1], Vec::new())),
         ["endpoints db.default.dc1.internal.td.consul"]
     );
-    assert_eq!(affected_by(|web| web.identity.chain_pem.push('2')), ["secret leaf"]);
+    assert_eq!(affected_by(|web| web.identity.leaf.chain_pem.push('2')), ["secret leaf"]);
     assert_eq!(affected_by(|web| web.identity.roots.roots.push(CaRoot::default())), ["secret callers", "secret roots"]);
     assert_eq!(
-        affected_by(|web| web.intentions.wildcard.sources.push(deny("*"))),
+        affected_by(|web| web.admission.intentions.wildcard.sources.push(deny("*"))),
         ["secret callers", "runtime intentions", "filter intentions.tcp"]
     );
 }
@@ -110,7 +115,7 @@ fn a_snapshot_cannot_be_made_without_roots() {
 
 #[test]
 fn the_private_key_is_never_printed() {
-    let printed = format!("{:?} {:?}", web(), connect_proxy::generate(&web()));
+    let printed = format!("{:?} {:?}", web(), resources_of(&web()));
     let as_bytes = format!("{:?}", b"very secret");
     assert!(!printed.contains("very secret") && !printed.contains(as_bytes.trim_matches(['[', ']'])));
 }

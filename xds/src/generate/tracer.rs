@@ -14,14 +14,14 @@ use envoy_types::util::pack_any;
 use legation_proto::Protocol;
 
 use super::{clusters, local, parts};
-use crate::ConnectProxy;
+use crate::Base;
 use crate::resources::Resources;
 use crate::settings::{Collector, CollectorApi};
 
 const CLUSTER: &str = "tracing_collector";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn add_cluster(proxy: &ConnectProxy, resources: &mut Resources) {
+pub(super) fn add_cluster(proxy: &Base, resources: &mut Resources) {
     if let Some(Collector { api, host, port, .. }) = &proxy.settings().collector {
         let protocol = if *api == CollectorApi::OpenTelemetry { Protocol::Grpc } else { Protocol::Http };
         resources
@@ -29,7 +29,7 @@ pub(super) fn add_cluster(proxy: &ConnectProxy, resources: &mut Resources) {
     }
 }
 
-pub(super) fn tracing(proxy: &ConnectProxy) -> Option<Tracing> {
+pub(super) fn tracing(proxy: &Base) -> Option<Tracing> {
     let collector = proxy.settings().collector.as_ref()?;
     let (name, config) = match collector.api {
         CollectorApi::OpenTelemetry => {

@@ -3,6 +3,9 @@
 //! Envoy drains only the chains that change, and a listener's matcher may change freely. So the addresses are all in
 //! the matcher and none is in a chain: an upstream or an instance that comes or goes leaves the others alone.
 
+mod matcher;
+mod outside;
+
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -14,23 +17,15 @@ use envoy_types::pb::envoy::config::cluster::v3::cluster::{
 use envoy_types::pb::envoy::config::core::v3::TrafficDirection;
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, ListenerFilter, listener_filter::ConfigType};
 use envoy_types::pb::envoy::extensions::filters::listener::original_dst::v3::OriginalDst;
-use envoy_types::pb::envoy::extensions::filters::network::direct_response;
-use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::DestinationIpInput;
-use envoy_types::pb::google::protobuf::{StringValue, UInt32Value};
-use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::{
-    MatchType, SinglePredicate, single_predicate,
-};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatcher, Predicate};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherType, OnMatch, on_match};
-use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher, string_matcher::MatchPattern};
+use envoy_types::pb::google::protobuf::UInt32Value;
 use envoy_types::util::pack_any;
 use legation_proto::{ProxyMode, UpstreamKind, VirtualIp};
 
+use self::matcher::{Rule, Test};
 use super::{OUTBOUND_STAT_PREFIX, filters, listeners, outbound, parts, tls};
 use crate::resources::Resources;
 use crate::sidecar::port;
-use crate::{Callee, ConnectProxy};
+use crate::{Callee, ConnectProxy, Destination};
 
 /// The chain that closes every connection.
 const CLOSED: &str = "closed";
@@ -47,23 +42,19 @@ pub(super) fn add(proxy: &ConnectProxy, resources: &mut Resources) {
         return;
     }
 
-    let chains = chains(proxy, resources);
-    let known = proxy.addresses.iter().filter_map(|(ip, callee)| Some((ip, &chains.get(&**callee)?.name)));
-    let known = known.map(|(ip, chain)| when(MatchPattern::Exact(ip.to_string()), chain));
-    // No host has a virtual IP, and a call to this listener's own address would come back to it without end.
-    let dead_ends = [VirtualIp::FIRST_OCTET, 127].map(|octet| when(MatchPattern::Prefix(format!("{octet}.")), CLOSED));
     let is_mesh_only = proxy.defaults.mesh.transparent_proxy.is_some_and(|mesh| mesh.mesh_destinations_only);
-    let matcher = Matcher {
-        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers: known.chain(dead_ends).collect() })),
-        on_no_match: Some(choose(if is_mesh_only { CLOSED } else { PASS_THROUGH }).into()),
-    };
-
-    let closing = filters::network("direct_response", pack_any(direct_response::v3::Config::default()));
-    let closed = FilterChain { name: CLOSED.into(), filters: vec![closing], ..Default::default() };
+    let closed = FilterChain { name: CLOSED.into(), filters: vec![filters::closing()], ..Default::default() };
     let mut listener = listeners::listener(OUTBOUND_STAT_PREFIX, address, TrafficDirection::Outbound, closed);
     listener.listener_filters.push(original_destination());
-    listener.filter_chain_matcher = Some(matcher);
+
+    let chains = chains(proxy, resources);
+    let known = proxy.addresses.iter().filter_map(|(ip, callee)| Some((ip, &chains.get(&**callee)?.name)));
+    let mut rules = Vec::from_iter(known.map(|(ip, chain)| Rule::new([Test::Ip(ip.to_string())], chain)));
+    // No host has a virtual IP, and a call to this listener's own address would come back to it without end.
+    rules.extend([VirtualIp::FIRST_OCTET, 127].map(|octet| Rule::new([Test::IpPrefix(format!("{octet}."))], CLOSED)));
     listener.filter_chains.extend(chains.into_values());
+    rules.extend(outside::add_to(&mut listener, proxy, (!is_mesh_only).then_some(PASS_THROUGH), resources));
+    listener.filter_chain_matcher = Some(matcher::first_of(rules, if is_mesh_only { CLOSED } else { PASS_THROUGH }));
     if !is_mesh_only {
         listener.filter_chains.push(chain_to(proxy, to_dialled_address(PASS_THROUGH.into()), PASS_THROUGH, resources));
     }
@@ -79,9 +70,11 @@ pub(super) fn original_destination() -> ListenerFilter {
 /// A named chain for each upstream, and for each port at which instances are dialled directly.
 fn chains(proxy: &ConnectProxy, resources: &mut Resources) -> BTreeMap<Callee, FilterChain> {
     let mut chains = BTreeMap::new();
-    for upstream in proxy.upstreams.iter().filter(|upstream| upstream.destination.kind == UpstreamKind::Service) {
+    let has_address =
+        |to: &Destination| to.kind == UpstreamKind::Service && to.datacenter.is_empty() && to.outside.is_none();
+    for upstream in proxy.upstreams.iter().filter(|upstream| has_address(&upstream.destination)) {
         let (tenancy, service) = (upstream.destination.tenancy.clone(), upstream.destination.name.clone());
-        let name = proxy.identity.roots.server_name(tenancy.as_ref(), &service);
+        let name = outbound::server_name(&upstream.chain.service, &proxy.identity.roots);
         let chain = FilterChain { name, ..outbound::filter_chain(proxy, upstream, resources) };
         chains.insert(Callee { tenancy, service, direct_port: None }, chain);
     }
@@ -118,23 +111,8 @@ fn to_instance(proxy: &ConnectProxy, Callee { tenancy, service, .. }: &Callee, p
     let upstream_port_override = Some(UInt32Value { value: port.into() });
     let lb_config = OriginalDstLbConfig { upstream_port_override, ..Default::default() };
     Cluster {
-        transport_socket: Some(tls::outbound(proxy, &server_name, &roots.spiffe_id(tenancy.as_ref(), service))),
+        transport_socket: Some(tls::outbound(proxy, &server_name, &roots.spiffe_id(tenancy.as_ref(), service), None)),
         lb_config: Some(LbConfig::OriginalDstLbConfig(lb_config)),
         ..to_dialled_address(format!("direct~{port}~{server_name}"))
     }
-}
-
-/// Envoy's matcher of address ranges is not stable yet, and a map has no stable encoding: so this is for a list.
-fn when(address: MatchPattern, chain: &str) -> FieldMatcher {
-    let input = TypedExtensionConfig { name: "ip".into(), typed_config: Some(pack_any(DestinationIpInput {})) };
-    let matcher =
-        single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case: false, match_pattern: Some(address) });
-    let predicate = MatchType::SinglePredicate(SinglePredicate { input: Some(input), matcher: Some(matcher) });
-    FieldMatcher { predicate: Some(Predicate { match_type: Some(predicate) }), on_match: Some(choose(chain)) }
-}
-
-fn choose(chain: &str) -> OnMatch {
-    let typed_config = Some(pack_any(StringValue { value: chain.into() }));
-    let action = on_match::OnMatch::Action(TypedExtensionConfig { name: "chain".into(), typed_config });
-    OnMatch { on_match: Some(action), ..Default::default() }
 }

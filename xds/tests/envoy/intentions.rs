@@ -25,7 +25,7 @@ fn party(text: &str) -> Party {
 
 fn sources(rules: &[(&str, IntentionAction)]) -> Vec<IntentionSource> {
     Vec::from_iter(rules.iter().map(|&(text, action)| {
-        let Party { partition, namespace, name } = party(text);
+        let Party { partition, namespace, name, .. } = party(text);
         IntentionSource { partition, namespace, name, action: action.into(), ..Default::default() }
     }))
 }

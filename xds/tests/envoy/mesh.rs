@@ -10,7 +10,7 @@ use legation_resources::mesh::{
     defaults::Defaults,
     intentions::{Intentions, Party},
 };
-use legation_xds::{ConfigSnapshot, ConnectProxy, Destination, Endpoint, Identity, Sidecar};
+use legation_xds::{Admission, Base, ConfigSnapshot, ConnectProxy, Destination, Endpoint, Identity, Sidecar};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 
 use crate::harness::{Envoy, Server, application, eventually, own_ip};
@@ -180,7 +180,9 @@ impl Workload {
         let sidecar = Arc::new(Sidecar::read(&self.registration, self.public().ip()).unwrap());
         let (identity, intentions) = (self.identity.clone(), self.intentions.clone());
         let upstreams = sidecar.destinations().iter().map(|destination| self.follow(destination)).collect();
-        let proxy = ConnectProxy::new(self.index, sidecar, identity, intentions, self.defaults.clone(), upstreams);
+        let mut base = Base::new(sidecar, identity, self.defaults.clone());
+        (base.index, base.upstreams) = (self.index, upstreams);
+        let proxy = ConnectProxy::new(base, Admission { intentions, ..Default::default() });
         self.server.offer(ConfigSnapshot::ConnectProxy(proxy));
     }
 

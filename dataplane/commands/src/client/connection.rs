@@ -31,7 +31,7 @@ pub(crate) struct Connection {
     /// A file that holds the ACL token [default: $CONSUL_HTTP_TOKEN_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// Fail unless the dataplane is in this datacenter
+    /// The datacenter to work in [default: the dataplane's]
     #[arg(long, global = true, value_name = "NAME")]
     datacenter: Option<String>,
     /// The namespace to work in [default: $CONSUL_NAMESPACE, or default]

@@ -16,7 +16,7 @@ pub(crate) enum Command {
         /// Show only that table
         #[arg(long)]
         connect: bool,
-        /// Count in every datacenter, of which there is one
+        /// Count in every datacenter
         #[arg(long)]
         all_datacenters: bool,
     },
@@ -52,10 +52,13 @@ impl Run for Command {
             tables.push(text::table(&["Datacenter", "Nodes", "Services", "Instances", "Billable"], rows));
         }
         if !billable {
-            let kinds = usage.values().flat_map(|usage| &usage.connect_service_instances);
+            let mut kinds = BTreeMap::<&String, u64>::new();
+            for (kind, count) in usage.values().flat_map(|usage| &usage.connect_service_instances) {
+                *kinds.entry(kind).or_default() += count;
+            }
             tables.push(text::table(
                 &["Type", "Instances"],
-                kinds.map(|(kind, count)| [kind.clone(), count.to_string()]),
+                kinds.into_iter().map(|(kind, count)| [kind.clone(), count.to_string()]),
             ));
         }
         Ok(Report::new(tables.join("\n"), reply.json()?))

@@ -28,14 +28,14 @@ impl Definitions {
         Self { services, checks }
     }
 
-    /// The proxies, sidecars among them, each under its [qualified](keys::qualified) id.
+    /// The proxies, sidecars and gateways among them, each under its [qualified](keys::qualified) id.
     ///
     /// A sidecar's port is not settled until it is registered.
     pub fn proxies(&self) -> Vec<Service> {
         let registrations = self.services.iter().flat_map(|Located { value, .. }| {
             std::iter::once(value.main.clone()).chain(value.sidecar.clone().map(|sidecar| sidecar.with_port(1)))
         });
-        let proxies = registrations.map(|registration| registration.service).filter(|service| service.proxy.is_some());
+        let proxies = registrations.map(|registration| registration.service).filter(Service::is_proxy);
         let proxies = proxies.map(|proxy| Service { id: keys::qualified(&proxy.tenancy, &proxy.id), ..proxy });
         BTreeMap::from_iter(proxies.map(|proxy| (proxy.id.clone(), proxy))).into_values().collect()
     }
@@ -61,14 +61,11 @@ impl Definitions {
         faults
     }
 
-    /// The faults that only show once all the files are put together, on a node of `datacenter` if that is known.
-    pub fn faults(&self, datacenter: Option<&str>) -> Faults {
+    /// The faults that only show once all the files are put together.
+    pub fn faults(&self) -> Faults {
         let mut faults = Faults::default();
         let (mut services, mut checks) = (Ids::new("service"), Ids::new("check"));
         for Located { value, position } in &self.services {
-            if datacenter.is_some() {
-                faults.append(value.datacenter_faults(datacenter));
-            }
             let sidecar = value.sidecar.clone().map(|sidecar| sidecar.with_port(1));
             // The sidecar and checks of a repeated service would only repeat the fault.
             for registration in std::iter::once(&value.main).chain(&sidecar) {

@@ -2,45 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use legation_hcl::{Fields, Input, Located};
+use legation_hcl::{Fields, Input};
 use legation_proto::free_value::Kind;
-use legation_proto::{FreeList, FreeMap, FreeValue, Proxy, Upstream, UpstreamKind};
+use legation_proto::{
+    FreeList, FreeMap, FreeValue, MeshGateway, MeshGatewayMode, Proxy, Tenancy, Upstream, UpstreamKind,
+};
 use serde_json::Value as Json;
 
-use super::service::{NO_SOCKETS, only_default, port};
+use super::service::{NO_SOCKETS, port};
 use super::tenancy::under_keys;
 
-/// Reads a proxy, and adds the datacenters that its upstreams name to `datacenters`.
-pub(super) fn proxy(input: &Input, datacenters: &mut Vec<Located<String>>) -> Option<Proxy> {
+pub(super) fn proxy(input: &Input) -> Option<Proxy> {
     input.fields(|fields| {
         fields.refuse("local_service_socket_path", NO_SOCKETS);
-        fields.with("mesh_gateway", no_mesh_gateway);
         Proxy {
             destination_service_name: fields.or_default("destination_service_name"),
             destination_service_id: fields.or_default("destination_service_id"),
             local_service_address: fields.or_default("local_service_address"),
             local_service_port: port(fields, "local_service_port"),
             config: config(fields),
-            upstreams: fields.list_with("upstreams", |input| upstream(input, datacenters)),
+            upstreams: fields.list_with("upstreams", upstream),
+            mesh_gateway: mesh_gateway(fields),
             ..super::proxy_settings::read(fields)
         }
     })
 }
 
-fn upstream(input: &Input, datacenters: &mut Vec<Located<String>>) -> Option<Upstream> {
+fn upstream(input: &Input) -> Option<Upstream> {
     input.fields(|fields| {
-        fields.refuse("destination_peer", "peers are not supported");
         fields.refuse(["local_bind_socket_path", "local_bind_socket_mode"], NO_SOCKETS);
-        fields.with("mesh_gateway", no_mesh_gateway);
         fields.ignore("centrally_configured");
-        datacenters.extend(fields.nonzero("datacenter").and_then(|input| input.decode()));
+        let tenancy = under_keys(fields, "destination_partition", "destination_namespace");
         Upstream {
-            destination_tenancy: under_keys(fields, "destination_partition", "destination_namespace"),
+            destination_tenancy: Tenancy::of_peer(&tenancy, &fields.or_default::<String>("destination_peer")),
             destination_kind: fields.nonzero("destination_type").and_then(upstream_kind).unwrap_or_default().into(),
             destination_name: fields.or_default("destination_name"),
+            datacenter: fields.or_default("datacenter"),
             local_bind_address: fields.or_default("local_bind_address"),
             local_bind_port: port(fields, "local_bind_port"),
             config: config(fields),
+            mesh_gateway: mesh_gateway(fields),
         }
     })
 }
@@ -49,8 +50,10 @@ fn upstream_kind(input: Input) -> Option<UpstreamKind> {
     input.word(&[("service", UpstreamKind::Service), ("prepared_query", UpstreamKind::PreparedQuery)])
 }
 
-fn no_mesh_gateway(input: &Input) -> Option<()> {
-    input.fields(|fields| only_default(fields, "mode", "none", "mesh gateways are not supported"))
+fn mesh_gateway(fields: &mut Fields) -> Option<MeshGateway> {
+    let modes = MeshGatewayMode::ALL.map(|mode| (mode.as_str(), mode));
+    let mode = fields.with("mesh_gateway", |input| input.fields(|fields| fields.nonzero("mode")?.word(&modes))?)?;
+    Some(MeshGateway { mode: mode.into() })
 }
 
 fn config(fields: &mut Fields) -> BTreeMap<String, FreeValue> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located};
+use legation_hcl::{Decode, Fields, Input};
 use legation_proto::{Credential, Locality, Service, ServiceAddress, ServiceKind, Tenancy, Validate, Weights, names};
 use prost::Message;
 
@@ -16,7 +16,6 @@ pub(super) const NO_SOCKETS: &str = "Unix sockets are not supported";
 pub struct ServiceDefinition {
     pub(crate) main: Registration,
     pub(crate) sidecar: Option<Registration>,
-    datacenters: Vec<Located<String>>,
 }
 
 /// One service and the checks that come with it.
@@ -28,11 +27,10 @@ pub(crate) struct Registration {
 }
 
 /// A service as the catalog and transactions take it: named by `Service`, with no checks and no sidecar.
+///
+/// It has no node, and has not been validated, since some operations need only its id.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CatalogService {
-    service: Service,
-    datacenters: Vec<Located<String>>,
-}
+pub struct CatalogService(pub Service);
 
 impl ServiceDefinition {
     /// Its id, which is its name unless it was given another.
@@ -65,24 +63,12 @@ impl ServiceDefinition {
         }
         self
     }
-
-    /// Whether an upstream names a datacenter.
-    pub(crate) fn names_a_datacenter(&self) -> bool {
-        !self.datacenters.is_empty()
-    }
-
-    /// A fault for each upstream that is not in `datacenter`.
-    pub(crate) fn datacenter_faults(&self, datacenter: Option<&str>) -> Faults {
-        other_datacenters(&self.datacenters, datacenter)
-    }
 }
 
 impl Decode for ServiceDefinition {
     fn decode(input: &Input) -> Option<Self> {
-        let mut datacenters = Vec::new();
-        let (mut main, sidecar) = registration(input, &mut datacenters, |input, datacenters| {
-            let nested = |input: &Input, _: &mut _| input.fail::<()>("a sidecar cannot have a sidecar");
-            Some(registration(input, datacenters, nested)?.0)
+        let (mut main, sidecar) = registration(input, |input| {
+            Some(registration(input, |input| input.fail::<()>("a sidecar cannot have a sidecar"))?.0)
         })?;
         if main.service.id.is_empty() {
             main.service.id = main.service.name.clone();
@@ -94,7 +80,7 @@ impl Decode for ServiceDefinition {
             Some(given) => Some(sidecar::complete(given, &main, &input.at("connect").at("sidecar_service"))?),
             None => None,
         };
-        let definition = Self { main, sidecar, datacenters };
+        let definition = Self { main, sidecar };
         let mut ids = BTreeSet::new();
         let repeated = definition.registrations().flat_map(|each| &each.checks).find(|check| !ids.insert(&check.id));
         match repeated {
@@ -140,19 +126,10 @@ impl Registration {
     }
 }
 
-impl CatalogService {
-    /// The service, unless an upstream is outside `datacenter`. It has no node, and has not been validated, since
-    /// some operations need only its id.
-    pub fn into_service(self, datacenter: Option<&str>) -> Result<Service, Faults> {
-        other_datacenters(&self.datacenters, datacenter).or(self.service)
-    }
-}
-
 impl Decode for CatalogService {
     fn decode(input: &Input) -> Option<Self> {
         input.fields(|fields| {
-            let mut datacenters = Vec::new();
-            let mut service = shared_keys(fields, &mut datacenters);
+            let mut service = shared_keys(fields);
             service.name = fields.or_default("service");
             if service.id.is_empty() {
                 service.id = service.name.clone();
@@ -165,28 +142,24 @@ impl Decode for CatalogService {
                 })
             });
             service.connect_native = native.unwrap_or_default();
-            fields.refuse("peer_name", "peers are not supported");
+            fields.refuse("peer_name", "only a peer registers what it exports");
             fields.ignore(["create_index", "content_hash", "datacenter"]);
-            Self { service, datacenters }
+            Self(service)
         })
     }
 }
 
 /// Reads a service or a sidecar as written, with `read_sidecar` for its `connect.sidecar_service`.
-fn registration<S>(
-    input: &Input,
-    datacenters: &mut Vec<Located<String>>,
-    read_sidecar: impl FnOnce(&Input, &mut Vec<Located<String>>) -> Option<S>,
-) -> Option<(Registration, Option<S>)> {
+fn registration<S>(input: &Input, read_sidecar: impl FnOnce(&Input) -> Option<S>) -> Option<(Registration, Option<S>)> {
     input.fields(|fields| {
         let token = token(fields, "token");
-        let mut service = Service { name: fields.or_default("name"), ..shared_keys(fields, datacenters) };
+        let mut service = Service { name: fields.or_default("name"), ..shared_keys(fields) };
         let checks = ["check", "checks"].into_iter().flat_map(|key| fields.list_with(key, inner_check));
         let checks = checks.flatten().collect();
         let connect = fields.with("connect", |input| {
             input.fields(|fields| {
                 service.connect_native = fields.or_default("native");
-                fields.with("sidecar_service", |input| read_sidecar(input, datacenters))
+                fields.with("sidecar_service", read_sidecar)
             })
         });
         (Registration { service, checks, token }, connect.flatten())
@@ -206,7 +179,7 @@ fn inner_check(input: &Input) -> Option<Option<CheckDefinition>> {
 }
 
 /// The keys that a service has both on a node and in the catalog.
-fn shared_keys(fields: &mut Fields, datacenters: &mut Vec<Located<String>>) -> Service {
+fn shared_keys(fields: &mut Fields) -> Service {
     fields.refuse("socket_path", NO_SOCKETS);
     fields.refuse("ports", "a service has one `port`");
     let meta = fields.optional("meta");
@@ -222,18 +195,15 @@ fn shared_keys(fields: &mut Fields, datacenters: &mut Vec<Located<String>>) -> S
         meta: meta.unwrap_or_default(),
         weights: fields.nonzero("weights").and_then(|input| weights(&input)),
         enable_tag_override: fields.or_default("enable_tag_override"),
-        proxy: fields.nonzero("proxy").and_then(|input| proxy(&input, datacenters)).map(Box::new),
+        proxy: fields.nonzero("proxy").and_then(|input| proxy(&input)).map(Box::new),
         locality: fields.nonzero("locality").and_then(|input| locality(&input)),
         ..Service::default()
     }
 }
 
 fn kind(input: &Input) -> Option<ServiceKind> {
-    if input.text()?.ends_with("-gateway") {
-        return input.fail("gateways are not supported");
-    }
-    let (typical, proxy) = (ServiceKind::Typical, ServiceKind::ConnectProxy);
-    input.word(&[("", typical), ("typical", typical), ("connect-proxy", proxy)])
+    let words = ServiceKind::ALL.map(|kind| (kind.as_str(), kind));
+    input.word(&[&[("typical", ServiceKind::Typical)], &words[..]].concat())
 }
 
 fn address(input: &Input) -> Option<ServiceAddress> {
@@ -268,17 +238,4 @@ pub(super) fn only_default(fields: &mut Fields, key: &'static str, default: &str
 
 pub(super) fn port(fields: &mut Fields, key: &'static str) -> u32 {
     fields.or_default::<u16>(key).into()
-}
-
-fn other_datacenters(named: &[Located<String>], ours: Option<&str>) -> Faults {
-    let mut faults = Faults::default();
-    for Located { value, position } in named {
-        let reason = match ours {
-            Some(ours) if names::same(value, ours) => continue,
-            Some(ours) => format!("only this node's own, {ours:?}, is supported"),
-            None => "this node's own is not known yet: leave it out, or configure the node's `datacenter`".into(),
-        };
-        faults.push(Fault::new(position.clone(), format!("an upstream names the datacenter {value:?}, but {reason}")));
-    }
-    faults
 }

@@ -94,7 +94,8 @@ fn a_sidecars_default_check_dials_where_the_proxy_listens() {
 fn what_is_not_supported_or_not_valid_in_a_service_is_refused_by_name() {
     let in_proxy = |keys: &str| format!("connect {{ sidecar_service {{ proxy {{ {keys} }} }} }}");
     for (keys, expected) in [
-        (r#"kind = "mesh-gateway""#.into(), "kind: gateways are not supported"),
+        (r#"kind = "mesh-gateway""#.into(), "the kind mesh-gateway needs a port"),
+        (r#"kind = "api-gateway" proxy { local_service_port = 1 }"#.into(), "its proxy takes no local_service_port"),
         (r#"namespace = "a.b""#.into(), "must be 1 to 63 letters and digits, with dashes between them"),
         (r#"check { ttl = "1s" namespace = "team" }"#.into(), "another namespace or partition than it does"),
         (r#"connect { sidecar_service { namespace = "team" } }"#.into(), "or partition than its service does"),
@@ -106,7 +107,13 @@ fn what_is_not_supported_or_not_valid_in_a_service_is_refused_by_name() {
         ("connect { sidecar_service { connect { sidecar_service {} } } }".into(), "a sidecar cannot have a sidecar"),
         (in_proxy(r#"mode = "hidden""#), r#"proxy.mode: "hidden" is not one of: direct, transparent"#),
         (in_proxy(r#"access_logs { type = "file" }"#), "proxy: access logs of the type file need a path"),
-        (in_proxy(r#"mesh_gateway { mode = "local" }"#), "mesh_gateway.mode: mesh gateways are not supported"),
+        (in_proxy(r#"mesh_gateway { mode = "near" }"#), r#"mode: "near" is not one of: none, local, remote"#),
+        (
+            in_proxy(
+                r#"upstreams { destination_name = "db" local_bind_port = 1 destination_peer = "p" datacenter = "d" }"#,
+            ),
+            "so it must be a service, with no datacenter",
+        ),
         (in_proxy(r#"upstreams { destination_name = "db" }"#), "needs a local_bind_port from 1 to 65535"),
     ] {
         let found = faults::<ServiceDefinition>(&format!("name = \"web\" {keys}"));
@@ -189,19 +196,15 @@ fn faults_that_span_definitions_have_their_lines() {
     let definitions: Definitions = read(
         r#"service { name = "web" check { ttl = "1s" } }
         service { name = "web" check { ttl = "1s" } }
-        service { name = "db" connect { sidecar_service { proxy { upstreams = [
-            { destination_name = "a" local_bind_port = 1 datacenter = "DC1" },
-            { destination_name = "b" local_bind_port = 2 datacenter = "dc2" } ] } } } }
         check { name = "service:web" ttl = "1s" }
         check { name = "c" service_id = "api" ttl = "1s" }"#,
     );
     let expected = [
         r#"f:2: the service id "web" is already used at f:1"#,
-        r#"f:5: an upstream names the datacenter "dc2", but only this node's own, "dc1", is supported"#,
-        r#"f:6: the check id "service:web" is already used at f:1"#,
-        r#"f:7: the check "c" is of the service "api", which no file defines"#,
+        r#"f:3: the check id "service:web" is already used at f:1"#,
+        r#"f:4: the check "c" is of the service "api", which no file defines"#,
     ];
-    assert_eq!(definitions.faults(Some("dc1")).to_string(), expected.join("\n"));
+    assert_eq!(definitions.faults().to_string(), expected.join("\n"));
 }
 
 #[test]
@@ -210,5 +213,5 @@ fn a_catalog_service_may_be_a_reply_that_is_sent_back() {
         "CreateIndex": 3, "ModifyIndex": 4, "ContentHash": "ab", "Datacenter": "dc1", "PeerName": ""}"#;
     let (id, name) = ("db".into(), "db".into());
     let expected = Service { id, name, port: 1, connect_native: true, modify_index: 4, ..Service::default() };
-    assert_eq!(read::<CatalogService>(reply).into_service(None), Ok(expected));
+    assert_eq!(read::<CatalogService>(reply).0, expected);
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use legation_proto::acl::Authorizer;
-use legation_proto::{Access, Refusal, Service, Subject};
+use legation_proto::{Access, Refusal, Service, ServiceKind, Subject};
 use legation_resources::mesh::proxy::reaches_the_host;
 
 use super::{Edit, Owner, Registry};
@@ -37,16 +37,13 @@ impl Edit {
         holders.try_for_each(|registry| registry.require(caller, Access::Write, id))?;
 
         let [new, old] = [&self.registry, before].map(|registry| registry.services.get(id).map(|entry| &entry.service));
-        match new.filter(|new| old.is_none_or(|old| !Arc::ptr_eq(old, new))).map(Arc::as_ref) {
-            // A proxy speaks as its destination.
-            Some(Service { proxy: Some(proxy), tenancy, .. }) => {
-                if reaches_the_host(proxy) {
-                    caller.require(Subject::Mesh.write().within(tenancy))?;
-                }
-                caller.require(Subject::Service.write().of(&proxy.destination_service_name).within(tenancy))
-            }
-            _ => Ok(()),
+        let Some(service) = new.filter(|new| old.is_none_or(|old| !Arc::ptr_eq(old, new))) else { return Ok(()) };
+        // A mesh gateway is sent the calls of every service that leaves the datacenter.
+        if service.kind() == ServiceKind::MeshGateway || service.proxy.as_deref().is_some_and(reaches_the_host) {
+            caller.require(Subject::Mesh.write().within(&service.tenancy))?;
         }
+        // A proxy speaks as its destination.
+        caller.require(Subject::Service.write().of(service.identity()).within(&service.tenancy))
     }
 
     fn left_with_its_parent(&self, id: &str) -> bool {
@@ -93,6 +90,8 @@ mod tests {
                     proxy { destination_service_name = "web" access_logs { type = "file" path = "log" } }"#,
                 Some("'mesh:write'"),
             ),
+            (r#"kind = "ingress-gateway""#, None),
+            (r#"kind = "mesh-gateway" port = 1"#, Some("'mesh:write'")),
             ("connect { sidecar_service {} }", Some("'service:write' on web-sidecar-proxy")),
         ] {
             let register = |edit: &mut Edit| edit.register_service(read(&format!(r#"name = "web" {keys}"#)), false);

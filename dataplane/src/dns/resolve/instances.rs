@@ -8,7 +8,10 @@ use legation_proto::{
     names::{fold, same},
     query::Kind,
 };
-use legation_resources::discovery::{Resolved, resolve};
+use legation_resources::{
+    discovery::{Resolved, Stop, resolve},
+    mesh::SamenessGroup,
+};
 use rand::{
     Rng,
     seq::{SliceRandom, index},
@@ -48,8 +51,7 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         tenancy: &Option<Tenancy>,
         lookup: &ServiceLookup,
     ) -> Result<Resolution, NotLoaded> {
-        let query = if lookup.mesh { Query::mesh_health(&lookup.name) } else { Query::health(&lookup.name) };
-        let rows = self.rows(query.within(tenancy))?;
+        let rows = self.rows(lookup.query().within(tenancy))?;
         let worst = if self.zone.config.only_passing { Health::Passing } else { Health::Warning };
         let healthy = || rows.of_type::<Instance>().filter(move |instance| instance.health() >= worst);
         let is_tagged = |instance: &&Instance| {
@@ -67,6 +69,25 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         }
         instances.shuffle(&mut self.random);
         self.instances(question, instances)
+    }
+
+    /// The service in the first member of a sameness group that has a healthy instance of it.
+    pub(super) fn first_member(
+        &mut self,
+        question: Question,
+        tenancy: &Option<Tenancy>,
+        lookup: &ServiceLookup,
+        group: &str,
+    ) -> Result<Resolution, NotLoaded> {
+        let found = self.rows(Query::resource::<SamenessGroup>(group).within(&Tenancy::partition_in(tenancy)))?;
+        let group: SamenessGroup = found.of_type().find_map(Resource::data_as).unwrap_or_default();
+        for member in group.places(tenancy) {
+            let resolution = self.service(question, &member, lookup)?;
+            if !resolution.no_such_name {
+                return Ok(resolution);
+            }
+        }
+        Ok(Resolution::absent(false))
     }
 
     /// Ready-made records point at the question for their name, so they cannot end a chain of aliases.
@@ -105,25 +126,36 @@ impl<C: Catalog, R: Rng> Resolver<'_, C, R> {
         tenancy: &Option<Tenancy>,
         name: &str,
     ) -> Result<Resolution, NotLoaded> {
-        let all = || prepared::stored().within(tenancy);
+        // A query shows itself, and lends its token, only where it is kept.
+        let (all, home) = (|| prepared::stored().within(tenancy), self.zone.abroad);
         let stored = self.rows(all())?;
         let absent = || Ok(Resolution::absent(prepared::has_names_under(stored.of_type::<Resource>(), name)));
         let as_itself = || self.rows_as(all(), Some(Credential::prepared_query(name).within(tenancy)));
-        let hidden = stored.is_filtered().then(as_itself).transpose()?;
+        let hidden = (stored.is_filtered() && home.is_none()).then(as_itself).transpose()?;
         let resolved =
             resolve(hidden.as_ref().unwrap_or(&stored).of_type(), name).ok().filter(|it| !it.query.service.is_empty());
         let Some(Resolved { query, .. }) = resolved else { return absent() };
         let near = (!query.near.is_empty()).then(|| self.near(&query.service_tenancy, &query.near)).transpose()?;
-        let candidates = self.rows_as(query.candidates(), prepared::lent_by(&query, tenancy, name))?;
-        let instances = prepared::pick(&query, candidates.of_type(), near.as_ref(), &mut self.random);
-        if instances.is_empty() {
-            return absent();
-        }
         let ttl = match query.dns_ttl_nanos {
             Some(nanos) => Duration::from_nanos(nanos).as_secs().try_into().unwrap_or(MAX_TTL).min(MAX_TTL),
             None => self.zone.config.ttl_of_service(&fold(&query.service)),
         };
-        self.instances(Question { ttl, ..question }, instances)
+        let (zone, lent) = (self.zone, prepared::lent_by(&query, tenancy, name).filter(|_| home.is_none()));
+        let others = prepared::others(home.unwrap_or(zone.datacenter), zone.datacenter, zone.others.to_vec());
+        for (tried, Stop { datacenter, candidates }) in query.stops(&others).into_iter().enumerate() {
+            self.zone.abroad = zone.datacenter_named(&datacenter).or(home).filter(|it| *it != zone.datacenter);
+            let candidates = match self.rows_as(candidates, lent.clone()) {
+                Err(NotLoaded(query, asker)) if tried > 0 && self.catalog.is_refused(Query::clone(&query), &asker) => {
+                    continue;
+                }
+                candidates => candidates?,
+            };
+            let instances = prepared::pick(&query, candidates.of_type(), near.as_ref(), &mut self.random);
+            if !instances.is_empty() {
+                return self.instances(Question { ttl, ..question }, instances);
+            }
+        }
+        absent()
     }
 
     fn near(&self, tenancy: &Option<Tenancy>, name: &str) -> Result<Near, NotLoaded> {

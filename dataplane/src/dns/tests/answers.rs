@@ -106,7 +106,9 @@ fn a_name_with_nothing_healthy_at_or_under_it_does_not_exist() {
 
 #[test]
 fn a_datacenter_may_be_named_like_a_kind() {
-    let lookup = |name| Lookup::of(&Name::from_ascii(name).unwrap(), &DnsConfig::default(), "node").0;
+    let lookup = |name| {
+        Lookup::of(&Name::from_ascii(name).unwrap(), &Zone { datacenter: "node", ..Zone::of(&DnsConfig::default()) }).0
+    };
     assert_eq!(lookup("one.node.consul."), Lookup::Node("one".into()));
     assert_eq!(lookup("one.node.node.consul."), Lookup::Node("one".into()));
 }
@@ -114,7 +116,7 @@ fn a_datacenter_may_be_named_like_a_kind() {
 #[test]
 fn rows_that_are_not_loaded_are_asked_for() {
     let packet = query("Unloaded.service.consul", A).to_vec().unwrap();
-    assert_eq!(web().exchange(&packet, UDP), Err(NotLoaded(Query::health("unloaded").into(), None)));
+    assert_eq!(web().exchange(&packet, UDP), Err(NotLoaded(Query::health("unloaded").into(), Box::default())));
 }
 
 #[test]

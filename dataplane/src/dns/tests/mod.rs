@@ -14,6 +14,7 @@ use hickory_proto::{
     rr::{Name, Record, RecordType},
 };
 use legation_proto::{Check, Health, Instance, Node, Query, Resource, Row, RowType, Service, names::same, query::Kind};
+use legation_uplink::Asker;
 use rand::{SeedableRng, rngs::StdRng};
 
 use super::{
@@ -38,7 +39,11 @@ struct World {
 impl Catalog for World {
     type Rows = Vec<Row>;
 
-    fn get(&self, query: Query, _: Option<&legation_proto::Credential>) -> Option<Vec<Row>> {
+    fn is_refused(&self, _: Query, _: &Asker) -> bool {
+        false
+    }
+
+    fn get(&self, query: Query, _: &Asker) -> Option<Vec<Row>> {
         if query == crate::prepared::stored() {
             return Some(self.queries.iter().cloned().map(Row::from).collect());
         }
@@ -81,6 +86,21 @@ impl Rows for Vec<Row> {
     }
 }
 
+impl<'a> Zone<'a> {
+    pub(super) fn of(config: &'a DnsConfig) -> Self {
+        Self {
+            config,
+            domain: &config.domain,
+            datacenter: "dc1",
+            others: &[],
+            abroad: None,
+            node: "edge",
+            partition: &None,
+            serial: 7,
+        }
+    }
+}
+
 impl World {
     fn of(instances: impl IntoIterator<Item = Instance>) -> Self {
         Self { instances: instances.into_iter().collect(), ..Self::default() }
@@ -105,7 +125,7 @@ impl World {
             Err(reply) => return Ok(reply),
         };
         let domain = self.config.domain_of(&request.question.name).unwrap_or(&self.config.domain);
-        let zone = Zone { config: &self.config, domain, datacenter: "dc1", node: "edge", partition: &None, serial: 7 };
+        let zone = Zone { domain, ..Zone::of(&self.config) };
         let resolution = Resolver { zone, catalog: self, random: StdRng::seed_from_u64(self.seed) }.resolve(
             &request.question.name,
             request.question.query_type,

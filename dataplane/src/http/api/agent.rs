@@ -91,7 +91,11 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
     Ok(Reply::json(&Description {
         config: Config {
             datacenter,
-            primary_datacenter: datacenter,
+            primary_datacenter: if link.servers.primary_datacenter.is_empty() {
+                datacenter
+            } else {
+                &link.servers.primary_datacenter
+            },
             node_name: &node.name,
             node_id: &node.id,
             place: Place::partition_of(&node.tenancy),

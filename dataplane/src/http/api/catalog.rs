@@ -21,18 +21,18 @@ use crate::http::{
 
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
     let registration: Registration = request.body.decode().await?;
-    request.require_datacenter(&registration.datacenter).await?;
-    request.confirm(registration.into_ops(&request.datacenter().await?)?).await
+    request.aim_at(&registration.datacenter)?;
+    request.confirm(registration.into_ops()).await
 }
 
 pub(in crate::http) async fn deregister(mut request: Request) -> Result<Reply> {
     let Deregistration { datacenter, op } = request.body.decode().await?;
-    request.require_datacenter(&datacenter).await?;
+    request.aim_at(&datacenter)?;
     request.confirm([op]).await
 }
 
 pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&[request.datacenter().await?]))
+    Ok(Reply::json(&request.datacenters().await?))
 }
 
 pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {

@@ -1,6 +1,7 @@
 //! `/v1/config`: Consul's config entries, which are resources to the servers.
 
 mod service_intentions;
+mod status;
 
 use std::collections::BTreeMap;
 
@@ -15,8 +16,9 @@ use legation_proto::{
 use legation_resource_api::entry as codec;
 use legation_resources::hooks_of;
 use legation_resources::mesh::{
-    JwtProvider, Mesh, ProxyDefaults, ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter,
-    ServiceSplitter,
+    ApiGateway, ExportedServices, FileSystemCertificate, HttpRoute, IngressGateway, InlineCertificate, JwtProvider,
+    Mesh, ProxyDefaults, SamenessGroup, ServiceDefaults, ServiceIntentions, ServiceResolver, ServiceRouter,
+    ServiceSplitter, TcpRoute, TerminatingGateway,
     intentions::{Breadth, Party},
 };
 use legation_uplink::{Answer, Entry};
@@ -32,14 +34,23 @@ use crate::http::{
 
 /// Every kind of config entry.
 static KINDS: &[Kind] = &[
+    Kind::described::<ApiGateway>("api-gateway").controlled(),
+    Kind::described::<ExportedServices>("exported-services").controlled(),
+    Kind::described::<FileSystemCertificate>("file-system-certificate").controlled(),
+    Kind::described::<HttpRoute>("http-route").controlled(),
+    Kind::described::<IngressGateway>("ingress-gateway"),
+    Kind::described::<InlineCertificate>("inline-certificate").controlled(),
     Kind::described::<JwtProvider>("jwt-provider"),
     Kind::described::<Mesh>("mesh").only_named(Mesh::NAME),
     Kind::described::<ProxyDefaults>("proxy-defaults").only_named(ProxyDefaults::NAME),
+    Kind::described::<SamenessGroup>("sameness-group").controlled(),
     Kind::described::<ServiceDefaults>("service-defaults"),
     Kind::of::<ServiceIntentions>(),
     Kind::described::<ServiceResolver>("service-resolver"),
     Kind::described::<ServiceRouter>("service-router"),
     Kind::described::<ServiceSplitter>("service-splitter"),
+    Kind::described::<TcpRoute>("tcp-route").controlled(),
+    Kind::described::<TerminatingGateway>("terminating-gateway"),
 ];
 
 /// A type of resource whose entry does not mirror its message, so that it is read and shown by hand.
@@ -62,6 +73,8 @@ struct Kind {
     type_name: &'static str,
     /// The name of its one entry, which a write may leave out.
     only_name: Option<&'static str>,
+    /// Whether a controller stands between it and the proxies.
+    is_controlled: bool,
     decode: fn(&Self, &mut Fields) -> Vec<u8>,
     render: fn(&Self, &Resource) -> Bytes,
     specimen: fn(&Self) -> Vec<u8>,
@@ -74,6 +87,7 @@ impl Kind {
             name,
             type_name: T::TYPE_NAME,
             only_name: None,
+            is_controlled: false,
             decode: |kind, fields| codec::read(kind.type_name, fields),
             render: |kind, resource| kind.around(resource, codec::show(kind.type_name, &resource.data)),
             specimen: |kind| codec::specimen(kind.type_name, ANY_KEY),
@@ -94,6 +108,14 @@ impl Kind {
 
     const fn only_named(self, name: &'static str) -> Self {
         Self { only_name: Some(name), ..self }
+    }
+
+    const fn controlled(self) -> Self {
+        Self { is_controlled: true, ..self }
+    }
+
+    fn of_type(type_name: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.type_name == type_name)
     }
 
     fn named(name: &str) -> Result<&'static Self> {
@@ -132,6 +154,8 @@ impl Kind {
             data: D,
             #[serde(skip_serializing_if = "BTreeMap::is_empty")]
             meta: &'a BTreeMap<String, String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            status: Option<status::Status<'a>>,
             #[serde(flatten)]
             indexes: Indexes,
         }
@@ -144,7 +168,8 @@ impl Kind {
         };
         // The entry that is named for its kind has no `Name`.
         let name = (self.only_name != Some(self.name)).then_some(name);
-        json::render(&Shown { kind: self.name, name, place: Place::of(&tenancy), data, meta: metadata, indexes })
+        let (place, status) = (Place::of(&tenancy), status::Status::of(resource).filter(|_| self.is_controlled));
+        json::render(&Shown { kind: self.name, name, place, data, meta: metadata, status, indexes })
     }
 
     fn is_intentions(&self) -> bool {
@@ -163,6 +188,16 @@ fn placed(request: &Request, mut entry: Resource) -> Result<Resource> {
         request.one_tenancy(&entry.tenancy)?
     };
     Ok(Resource { tenancy: Tenancy::spelt_out(tenancy.as_ref()), ..entry })
+}
+
+/// Says why no one can tell what an entry does to the proxies, if a controller must act on it first.
+pub(super) fn require_direct(entry: &Resource) -> std::result::Result<(), String> {
+    match Kind::of_type(&entry.type_name).filter(|kind| kind.is_controlled) {
+        Some(Kind { name, .. }) => {
+            Err(format!("{name} entries reach proxies through a controller, which is not followed"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The write that a request asks for.
@@ -247,6 +282,9 @@ fn entry(input: &Input) -> Option<Resource> {
             None => written_tenancy(fields),
         };
         fields.ignore(["create_index", "modify_index", "hash"]);
+        if kind.is_controlled {
+            fields.ignore("status");
+        }
         let is_partitions = hooks_of(kind.type_name).is_ok_and(|hooks| hooks.scope() < Scope::Namespace);
         if is_partitions && !Tenancy::folded(tenancy.as_ref()).namespace.is_empty() {
             input.at("namespace").fault(format!("a {} entry is for a whole partition", kind.name));
@@ -291,8 +329,8 @@ mod tests {
 
     #[test]
     fn another_kind_is_refused_by_name_and_nothing_else_is_blamed() {
-        let faults = decoded(r#"{"Kind": "tcp-route", "Name": "api", "Parents": []}"#, entry).unwrap_err();
-        assert!(faults.starts_with(r#"body:1: Kind: config entries of the kind "tcp-route" are not supported, only "#));
+        let faults = decoded(r#"{"Kind": "udp-route", "Name": "api", "Parents": []}"#, entry).unwrap_err();
+        assert!(faults.starts_with(r#"body:1: Kind: config entries of the kind "udp-route" are not supported, only "#));
         assert!(faults.contains("service-router") && !faults.contains("Parents"), "{faults}");
     }
 

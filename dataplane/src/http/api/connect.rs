@@ -16,7 +16,7 @@ use crate::{
         reply::Reply,
         request::Request,
     },
-    mesh::Leaf,
+    mesh::{Holder, Leaf},
 };
 
 pub(in crate::http) async fn roots(request: Request) -> Result<Reply> {
@@ -42,7 +42,7 @@ pub(in crate::http) async fn leaf(request: Request) -> Result<Reply> {
     let tenancy = request.one_tenancy(&None)?;
     let may_have = |caller: &Authorizer| caller.require(Subject::Service.write().of(&request.name).within(&tenancy));
     request.authorize(|caller| may_have(caller)).await?;
-    let mut watch = request.context.leaves.watch(&tenancy, &request.name, uplink.credential())?;
+    let mut watch = request.context.leaves.watch(Holder::service(&tenancy, &request.name), uplink.credential())?;
     while watch.loaded().await?.index <= index && request.wait_while(wait, may_have, watch.changed()).await?.is_some() {
     }
     let leaf = watch.loaded().await?;

@@ -27,7 +27,8 @@ pub(in crate::http) async fn datacenters(request: Request) -> Result<Reply> {
         coordinates: [Empty; 0],
     }
 
-    Ok(Reply::json(&[Area { datacenter: request.datacenter().await?, area_id: "wan", coordinates: NONE }]))
+    let area = |datacenter| Area { datacenter, area_id: "wan", coordinates: NONE };
+    Ok(Reply::json(&Vec::from_iter(request.datacenters().await?.into_iter().map(area))))
 }
 
 pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {

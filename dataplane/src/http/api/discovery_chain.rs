@@ -3,11 +3,13 @@
 mod graph;
 
 use legation_hcl::Input;
-use legation_proto::{All, CaRoots, MeshGateway, MeshGatewayMode, Query, Resource, ResourceType, names, query::Kind};
+use legation_proto::{
+    All, CaRoots, MeshGateway, MeshGatewayMode, Query, Resource, ResourceType, Scope, Tenancy, names, query::Kind,
+};
 use legation_resource_api::entry::read_block;
 use legation_resources::mesh::{
     ServiceDefaults,
-    chain::{self, Chain, ChainError, Entries, ServiceId},
+    chain::{self, Chain, ChainError, Entries, ServiceId, TargetId},
 };
 use legation_uplink::Answer;
 
@@ -77,9 +79,11 @@ fn shown(answer: &Answer, wanted: &chain::Request, roots: &CaRoots) -> std::resu
     Ok(Reply::json(&Graph { chain: &chain, roots }.to_json(&wanted.service, hash, meta)))
 }
 
-/// No gateway stands before a target in the caller's own datacenter.
+/// No gateway stands before a target in the caller's own datacenter and partition.
 fn as_seen_from(datacenter: &str, mut chain: Chain) -> Chain {
-    for (_, target) in chain.targets.iter_mut().filter(|(id, _)| id.datacenter == datacenter) {
+    let home = Tenancy::partition_in(&chain.service.tenancy);
+    let is_at_home = |id: &TargetId| id.datacenter == datacenter && Scope::Partition.clip(id.tenancy.as_ref()) == home;
+    for (_, target) in chain.targets.iter_mut().filter(|(id, _)| is_at_home(id)) {
         target.mesh_gateway = MeshGatewayMode::Unspecified;
     }
     chain

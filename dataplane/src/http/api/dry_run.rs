@@ -24,10 +24,14 @@ pub(in crate::http) async fn delete(request: Request) -> Result<Reply> {
 }
 
 async fn rehearse(request: &Request, (verb, entry): (Verb, Resource)) -> Result<Reply> {
+    let is_direct = config::require_direct(&entry);
     let op = ResourceOp { verb: verb.into(), resource: Some(entry), ..ResourceOp::default() };
     let service = request.params.text("service").unwrap_or_default();
-    let Preview { proxies, total, warnings } =
-        preview(request.uplink().await?, request.authorizer().await?, op, service).await?;
+    let Preview { mut proxies, total, warnings } =
+        preview(&request.uplink().await?, request.authorizer().await?, op, service).await?;
+    if let Err(reason) = is_direct {
+        proxies.iter_mut().for_each(|(_, outcome)| *outcome = Err(reason.clone()));
+    }
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for (proxy, outcome) in &proxies {
         alike.entry(outcome).or_default().extend(name_of(proxy));
@@ -46,7 +50,7 @@ async fn rehearse(request: &Request, (verb, entry): (Verb, Resource)) -> Result<
 
 fn name_of(proxy: &Instance) -> Option<ProxyName<'_>> {
     let proxy = proxy.service.as_ref()?;
-    Some(ProxyName::new(&proxy.tenancy, &proxy.node, &proxy.id, proxy.mesh_destination()?))
+    Some(ProxyName::new(&proxy.tenancy, &proxy.node, &proxy.id, proxy.identity()))
 }
 
 #[derive(Default, Serialize)]

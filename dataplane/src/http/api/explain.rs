@@ -7,7 +7,7 @@ use legation_proto::{Query, Resource};
 use legation_resources::mesh::{
     Mesh,
     chain::{self, Chain, Next, Share, TargetId},
-    intentions::{Breadth, Party, Ruling, Verdict},
+    intentions::{Breadth, Intentions, Origin, Party, Ruling, Verdict},
     request::HttpRequest,
 };
 use serde::Serialize;
@@ -86,8 +86,8 @@ struct Cited {
 
 pub(in crate::http) async fn call(request: Request) -> Result<Reply> {
     let ([source, destination], sent, mode) = (ends_in_params(&request)?, described(&request)?, Mode::of(&request)?);
-    if source.breadth() != Breadth::Service || destination.breadth() != Breadth::Service {
-        return Err(Error::invalid("?source and ?destination must each name one service"));
+    if [&source, &destination].iter().any(|end| end.breadth() != Breadth::Service || end.origin != Origin::Here) {
+        return Err(Error::invalid("?source and ?destination must each name one service, of this cluster"));
     }
     let entries =
         request.consult_in(mode, Query::chain_entries(&destination.name).within(&destination.tenancy())).await?;
@@ -167,10 +167,14 @@ async fn targets(
     let mut targets = Vec::<Target>::new();
     for id in [first].into_iter().chain(failover) {
         let callee = Party::new(&id.tenancy, &id.service);
-        let intentions = toward(request, &callee, Mode::of(request)?).await?;
+        let is_imported = callee.origin != Origin::Here;
+        let unknown = Intentions { default_allow: true, ..Intentions::default() };
+        let intentions = if is_imported { unknown } else { toward(request, &callee, Mode::of(request)?).await? };
         let (tenancy, name) = (caller.party.tenancy(), &caller.party.name);
         let ruling = intentions.decide_request(&tenancy, name, arriving);
         let reason = reason(&ruling, intentions.decide(&tenancy, name).verdict, &callee);
+        let reason =
+            if is_imported { "all that is known here: the peer's own intentions decide".into() } else { reason };
         let is_standby = targets.iter().any(|earlier| earlier.in_use);
         let instances = instances::of(request, caller, id, &chain.targets[id], is_standby).await?;
         let in_use = instances.iter().any(|instance| instance.serves);

@@ -1,10 +1,11 @@
 //! `/v1/health`.
 
-use legation_proto::{All, Check, Health, Instance, Query, query::Kind};
+use legation_proto::{All, Check, Health, Instance, Query, Resource, query::Kind};
+use legation_resources::mesh::SamenessGroup;
 use legation_uplink::Answer;
 
 use crate::http::{
-    error::Result,
+    error::{Error, Result},
     filter::Filter,
     json::{self, specimen},
     reply::Reply,
@@ -45,7 +46,16 @@ pub(in crate::http) async fn state(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn service(request: Request) -> Result<Reply> {
+    // Older Go clients ask for the gateways in this way.
+    if request.params.boolean("ingress")? == Some(true) {
+        return ingress(request).await;
+    }
     read_instances(&request, Query::health(&request.name)).await
+}
+
+/// The ingress gateways that lead to a service.
+pub(in crate::http) async fn ingress(request: Request) -> Result<Reply> {
+    read_instances(&request, Query::new(Kind::IngressOf(request.name.clone()))).await
 }
 
 pub(in crate::http) async fn connect(request: Request) -> Result<Reply> {
@@ -89,7 +99,25 @@ async fn read_instances(request: &Request, query: Query) -> Result<Reply> {
     let render = |answer: &Answer| {
         json::list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
     };
-    request.read(query, render).await
+    let Some(name) = request.params.text("sameness-group") else { return request.read(query, render).await };
+    if request.params.text("peer").is_some() {
+        return Err(Error::invalid("?peer and ?sameness-group cannot be used together"));
+    }
+    let query = request.placed(query)?;
+    let in_each_member = |found: &Answer| {
+        let group = found.first().and_then(Resource::data_as::<SamenessGroup>);
+        let group = group.ok_or_else(|| Error::NotFound(format!("there is no sameness-group {name:?}")))?;
+        Ok(group.places(&query.tenancy).into_iter().map(|tenancy| Query { tenancy, ..query.clone() }).collect())
+    };
+    let serves =
+        |answer: &Answer| answer.rows().any(|it: &Instance| it.health() != Health::Critical && wanted.admits(it));
+    Box::pin(request.read_first(
+        request.placed(Query::resource::<SamenessGroup>(name))?,
+        in_each_member,
+        serves,
+        render,
+    ))
+    .await
 }
 
 /// The query's rows are checks or, if the selection needs their nodes, instances.

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use legation_filter::ANY_KEY;
 use legation_proto::{
-    Access, All, Change, Membership, Node, Op, Query, Server, Subject, Verb, names, operator_request, query::Kind,
+    Access, All, Change, Membership, Node, Op, Query, Server, Subject, Verb, WanMember, WanMembers, names,
+    operator_request, query::Kind,
 };
 use legation_uplink::Consistency;
 use serde::Serialize;
@@ -71,13 +72,17 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
     refuse_unless(ALL_SEGMENTS, "?segment", request.params.get("segment").unwrap_or_default())?;
     let filter = request.filter(Member::specimen)?;
     let (caller, datacenter) = (request.authorizer().await?, request.datacenter().await?);
+    let is_wan = is_wan(&request)?;
+    let own = servers(&request).await?.into_iter().map(|server| (server, datacenter.clone()));
+    let abroad = if is_wan { servers_abroad(&request, &datacenter).await? } else { Vec::new() };
     let (shown, hidden): (Vec<_>, Vec<_>) =
-        servers(&request).await?.into_iter().partition(|server| caller.allows(Subject::Node.read().of(&server.name)));
-    let mut members: Vec<_> = shown.iter().filter_map(|server| Member::server(server, &datacenter)).collect();
-    let mut is_filtered = !hidden.is_empty();
-    if is_wan(&request)? {
-        members.iter_mut().for_each(|server| server.name = format!("{}.{datacenter}", server.name));
-    } else {
+        own.chain(abroad).partition(|(server, _)| caller.allows(Subject::Node.read().of(&server.name)));
+    let member = |(server, datacenter): (Server, String)| {
+        let name = if is_wan { format!("{}.{datacenter}", server.name) } else { server.name.clone() };
+        Some(Member { name, ..Member::server(&server, &datacenter)? })
+    };
+    let (mut members, mut is_filtered) = (Vec::from_iter(shown.into_iter().filter_map(member)), !hidden.is_empty());
+    if !is_wan {
         let dataplanes = request.uplink().await?.read(dataplanes(&request), Consistency::Stale).await?.answer;
         is_filtered |= dataplanes.is_filtered();
         let shown = |member: &Membership| Some(Member::dataplane(member.node.as_ref()?, member.alive, &datacenter));
@@ -85,6 +90,19 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
     }
     members.retain(|member| filter.admits(|| member));
     Ok(request.noting_filtered(Reply::json(&members), is_filtered))
+}
+
+/// The servers of every other datacenter, each with its name.
+async fn servers_abroad(request: &Request, own: &str) -> Result<Vec<(Server, String)>> {
+    if request.uplink.status().servers.primary_datacenter.is_empty() {
+        return Ok(Vec::new());
+    }
+    let WanMembers { alive, failed } = request.uplink.list_wan().await?;
+    let all = alive.into_iter().map(|it| (it, true)).chain(failed.into_iter().map(|it| (it, false)));
+    let server = |(WanMember { id, name, address, build, datacenter, .. }, alive)| {
+        (Server { id, name, address, build, alive, ..Server::default() }, datacenter)
+    };
+    Ok(all.map(server).filter(|(_, datacenter)| datacenter != own).collect())
 }
 
 /// A dataplane finds its servers by itself, so this only confirms that the address is one of theirs.
@@ -96,7 +114,7 @@ pub(in crate::http) async fn join(request: Request) -> Result<Reply> {
         return Ok(Reply::empty());
     }
     Err(Error::Unsupported(format!(
-        "cannot join {:?}: a dataplane joins only the cluster that --server names, and datacenters cannot be joined",
+        "cannot join {:?}: a dataplane joins only the cluster that --server names, and servers join other datacenters by --join-wan",
         request.name
     )))
 }

@@ -4,8 +4,8 @@ mod definition;
 
 use http::StatusCode;
 use legation_proto::{Access, Change, Credential, Op, Query, Resource, ResourceOp, ResourceType, Verb, names, op};
-use legation_resources::discovery::{PreparedQuery, Resolved, Unresolved, resolve};
-use legation_uplink::{Answer, Consistency};
+use legation_resources::discovery::{PreparedQuery, Resolved, Stop, Unresolved, resolve};
+use legation_uplink::{Answer, Asker, Consistency};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -14,7 +14,7 @@ use crate::{
     http::{
         error::{Error, Result},
         json,
-        read::Mode,
+        read::{Mode, consult},
         reply::Reply,
         request::Request,
     },
@@ -58,7 +58,7 @@ async fn change_existing(request: &Request, verb: Verb, resource: Resource) -> R
 async fn holding(request: &Request, name: &str, consistency: Consistency) -> Result<Answer> {
     let (uplink, stored) = (request.uplink().await?, request.placed(prepared::stored())?);
     let listed = uplink.read(stored.clone(), consistency).await?.answer;
-    if !listed.is_filtered() {
+    if !listed.is_filtered() || !uplink.credential().datacenter.is_empty() {
         return Ok(listed);
     }
     Ok(uplink
@@ -132,7 +132,7 @@ struct Executed<'a> {
     #[serde(rename = "DNS")]
     dns: Dns<'a>,
     datacenter: &'a str,
-    /// How many other datacenters were tried.
+    /// How many other places were tried.
     failovers: u32,
 }
 
@@ -147,21 +147,40 @@ async fn execute(request: &Request, name: &str) -> Result<Reply> {
         node => Some(request.near(node).await),
     };
 
+    // A query's token is lent only where the query is kept.
+    let (mode, here) = (Mode::of(request)?, request.own_datacenter().await?);
+    let lent = prepared::lent_by(&query, &request.tenancy(), name).filter(|_| datacenter == here);
+    let mut stops = query.stops(&prepared::others(&datacenter, &here, request.uplink.status().servers.datacenters));
+    stops.iter_mut().filter(|stop| stop.datacenter.is_empty()).for_each(|stop| stop.datacenter.clone_from(&datacenter));
+    let way_to = async |stop: &Stop| {
+        let aimed = request.uplink_to(&stop.datacenter).await?.credential().datacenter.clone();
+        Ok::<_, Error>(request.uplink.through(&Asker { lent: lent.clone(), datacenter: aimed }).into_owned())
+    };
+    let (mut chosen, mut failovers) = (&stops[0], 0);
+    for (tried, stop) in (0..).zip(&stops).filter(|_| stops.len() > 1) {
+        failovers = tried;
+        // A place that is out of reach is passed over.
+        let found = consult(&way_to(stop).await?, mode, stop.candidates.clone()).await;
+        if found.is_ok_and(|found| found.rows().any(|instance| prepared::admits(&query, instance))) {
+            chosen = stop;
+            break;
+        }
+    }
+
     let render = |answer: &Answer| {
         let found = prepared::pick(&query, answer.rows(), near.as_ref(), &mut rand::rng());
-        let nodes = found.into_iter().take(limit).map(|instance| json::HealthInstance::new(instance, &datacenter));
+        let nodes =
+            found.into_iter().take(limit).map(|instance| json::HealthInstance::new(instance, &chosen.datacenter));
         Reply::json(&Executed {
             service: &query.service,
-            place: json::Place::of(&query.service_tenancy),
+            place: json::Place::of(&chosen.candidates.tenancy),
             nodes: nodes.collect(),
             dns: Dns::new(&query),
-            datacenter: &datacenter,
-            failovers: 0,
+            datacenter: &chosen.datacenter,
+            failovers,
         })
     };
-    let own = request.uplink().await?;
-    let lent = prepared::lent_by(&query, &request.tenancy(), name).map(|credential| own.acting_as(credential));
-    request.read_at_once_through(lent.as_ref().unwrap_or(own), query.candidates(), render).await
+    request.read_at_once_through(&way_to(chosen).await?, chosen.candidates.clone(), render).await
 }
 
 impl From<Unresolved> for Error {

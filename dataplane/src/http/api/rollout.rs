@@ -48,8 +48,11 @@ pub(in crate::http) async fn wait(request: Request) -> Result<Reply> {
     if timeout > MAX_TIMEOUT {
         return Err(Error::invalid(format!("?timeout can be {} at most", format_duration(MAX_TIMEOUT))));
     }
-    let asked = CanvassRequest { entry: Some(config::named_in_path(&request)?.id()), ..narrowed(&request) };
-    let waiting = canvass_until(request.uplink().await?, asked, Instant::now() + timeout);
+    let entry = config::named_in_path(&request)?;
+    config::require_direct(&entry).map_err(Error::Unsupported)?;
+    let asked = CanvassRequest { entry: Some(entry.id()), ..narrowed(&request) };
+    let uplink = request.uplink().await?;
+    let waiting = canvass_until(&uplink, asked, Instant::now() + timeout);
     let stopping = || Error::Unavailable("this dataplane is stopping".into());
     let Canvass { proxies, total, current, rejected } =
         request.stop.run_until_cancelled(waiting).await.ok_or_else(stopping)??;

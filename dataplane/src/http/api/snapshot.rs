@@ -20,7 +20,7 @@ pub(in crate::http) async fn save(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn restore(request: Request) -> Result<Reply> {
-    let uplink = request.uplink().await?.clone();
+    let uplink = request.uplink().await?;
     uplink.restore(request.body.stream()).await.map_err(Error::of_change)?;
     Ok(Reply::empty())
 }

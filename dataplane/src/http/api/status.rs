@@ -37,8 +37,13 @@ pub(in crate::http) async fn peers(request: Request) -> Result<Reply> {
     Ok(Reply::json(&voters.map(|server| server.address).collect::<Vec<_>>()))
 }
 
-/// The servers as last heard. A dataplane that has never heard of any waits for one.
+/// The servers as last heard. It asks for another datacenter's, or if it has never heard of any.
 pub(super) async fn servers(request: &Request) -> Result<Vec<Server>> {
-    let heard = request.uplink().await?.status().servers.servers;
-    Ok(if heard.is_empty() { operator::servers(request).await?.servers } else { heard })
+    let uplink = request.uplink().await?;
+    let heard = uplink.status().servers.servers;
+    Ok(if heard.is_empty() || !uplink.credential().datacenter.is_empty() {
+        operator::servers(request).await?.servers
+    } else {
+        heard
+    })
 }

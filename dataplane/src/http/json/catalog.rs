@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use legation_proto::{self as proto, ServiceKind};
+use legation_proto as proto;
 use serde::Serialize;
 
 use super::{Check, Indexes, Place, is_zero, proxy::Proxy, unless_empty};
@@ -124,10 +124,7 @@ impl<'a> Service<'a> {
         let proto::Weights { passing, warning } = service.effective_weights();
         let addresses = service.tagged_addresses.iter();
         Self {
-            kind: match service.kind() {
-                ServiceKind::Typical => "",
-                ServiceKind::ConnectProxy => "connect-proxy",
-            },
+            kind: service.kind().as_str(),
             id: &service.id,
             service: &service.name,
             tags: &service.tags,

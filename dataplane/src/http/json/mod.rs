@@ -95,12 +95,16 @@ pub(super) struct Place<'a> {
     namespace: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
     partition: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    peer_name: &'a str,
 }
 
 impl<'a> Place<'a> {
     pub(super) fn of(tenancy: &'a Option<Tenancy>) -> Self {
-        let place = |it: &'a Tenancy| Self { namespace: it.namespace_name(), partition: it.partition_name() };
-        tenancy.as_ref().map(place).unwrap_or_default()
+        let Some(it) = tenancy else { return Self::default() };
+        let is_default = it.namespace.is_empty() && it.partition.is_empty();
+        let (namespace, partition) = if is_default { ("", "") } else { (it.namespace_name(), it.partition_name()) };
+        Self { namespace, partition, peer_name: &it.peer }
     }
 
     /// For what belongs to a whole partition.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use legation_proto::{self as proto, FreeValue, UpstreamKind, free_value::Kind};
 use serde::{Serialize, Serializer};
 
-use super::{Empty, Place, is_zero, proxy_settings::Settings, unless_empty};
+use super::{Place, is_zero, proxy_settings::Settings, unless_empty};
 
 /// The default is what the catalog shows for a service that is no proxy.
 #[derive(Default, Serialize)]
@@ -23,7 +23,7 @@ pub(super) struct Proxy<'a> {
     config: Option<FreeMap<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     upstreams: Vec<Upstream<'a>>,
-    mesh_gateway: Empty,
+    mesh_gateway: MeshGateway,
     #[serde(flatten)]
     settings: Settings<'a>,
 }
@@ -37,8 +37,8 @@ impl<'a> Proxy<'a> {
             local_service_port: proxy.local_service_port,
             config: unless_empty(&proxy.config).map(FreeMap),
             upstreams: proxy.upstreams.iter().map(Upstream::new).collect(),
+            mesh_gateway: MeshGateway::new(proxy.mesh_gateway),
             settings: Settings::new(proxy),
-            ..Self::default()
         }
     }
 }
@@ -51,23 +51,26 @@ struct Upstream<'a> {
     destination_namespace: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
     destination_partition: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    destination_peer: &'a str,
     destination_name: &'a str,
-    /// Empty for this datacenter, where every upstream is.
-    datacenter: &'static str,
+    datacenter: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
     local_bind_address: &'a str,
     local_bind_port: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     config: Option<FreeMap<'a>>,
-    mesh_gateway: Empty,
+    mesh_gateway: MeshGateway,
 }
 
 impl<'a> Upstream<'a> {
     fn new(upstream: &'a proto::Upstream) -> Self {
-        let Place { namespace, partition } = Place::of(&upstream.destination_tenancy);
+        let Place { namespace, partition, peer_name } = Place::of(&upstream.destination_tenancy);
         Self {
             destination_namespace: namespace,
             destination_partition: partition,
+            destination_peer: peer_name,
+            datacenter: &upstream.datacenter,
             destination_type: match upstream.destination_kind() {
                 UpstreamKind::Service => "service",
                 UpstreamKind::PreparedQuery => "prepared_query",
@@ -76,8 +79,21 @@ impl<'a> Upstream<'a> {
             local_bind_address: &upstream.local_bind_address,
             local_bind_port: upstream.local_bind_port,
             config: unless_empty(&upstream.config).map(FreeMap),
-            ..Self::default()
+            mesh_gateway: MeshGateway::new(upstream.mesh_gateway),
         }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct MeshGateway {
+    #[serde(skip_serializing_if = "is_zero")]
+    mode: &'static str,
+}
+
+impl MeshGateway {
+    fn new(given: Option<proto::MeshGateway>) -> Self {
+        Self { mode: given.unwrap_or_default().mode().as_str() }
     }
 }
 

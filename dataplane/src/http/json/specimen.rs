@@ -1,19 +1,18 @@
 //! Values of which the API leaves nothing out. Shown as JSON, they tell `?filter` what can be selected.
 //!
 //! A field that is always shown needs no mention here. One that is left out when it is zero needs a value.
-//! Consul's selectors for features that Legation lacks are added by name. No row has them, so they are always zero.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use legation_filter::ANY_KEY;
 use legation_proto::{
-    Check, ExternalProbe, FreeValue, HeaderValues, Instance, KvEntry, Locality, Node, Proxy, Service, ServiceAddress,
-    ServiceKind, Tenancy, Upstream,
+    Check, ExternalProbe, FreeValue, HeaderValues, Instance, KvEntry, Locality, MeshGateway, Node, Proxy, Service,
+    ServiceAddress, ServiceKind, Tenancy, Upstream,
 };
 use serde_json::{Value, json};
 
 static NODE: LazyLock<Node> = LazyLock::new(|| Node {
-    tenancy: tenancy(),
+    tenancy: imported(),
     tagged_addresses: map(text()),
     meta: map(text()),
     locality: Some(Locality::default()),
@@ -21,7 +20,7 @@ static NODE: LazyLock<Node> = LazyLock::new(|| Node {
 });
 
 static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
-    tenancy: tenancy(),
+    tenancy: imported(),
     kind: ServiceKind::ConnectProxy.into(),
     tags: vec![text()],
     tagged_addresses: map(ServiceAddress::default()),
@@ -35,8 +34,11 @@ static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
         upstreams: vec![Upstream {
             local_bind_address: text(),
             config: map(FreeValue::default()),
+            destination_tenancy: imported(),
+            mesh_gateway: Some(MeshGateway { mode: 1 }),
             ..Upstream::default()
         }],
+        mesh_gateway: Some(MeshGateway { mode: 1 }),
         ..super::proxy_settings::specimen()
     })),
     connect_native: true,
@@ -45,7 +47,7 @@ static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
 });
 
 static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
-    tenancy: tenancy(),
+    tenancy: imported(),
     service_tags: vec![text()],
     interval_nanos: 1,
     timeout_nanos: 1,
@@ -76,44 +78,32 @@ pub(in crate::http) static KV_ENTRY: LazyLock<KvEntry> =
     LazyLock::new(|| KvEntry { tenancy: tenancy(), value: text().into(), session: text(), ..KvEntry::default() });
 
 pub(in crate::http) fn node() -> Value {
-    with_peer(json!(super::Node::new(&NODE, "")))
+    json!(super::Node::new(&NODE, ""))
 }
 
 pub(in crate::http) fn stored_service() -> Value {
-    with_peer(with_proxy_modes(json!(super::Service::stored(&SERVICE)), "Proxy"))
+    json!(super::Service::stored(&SERVICE))
 }
 
 pub(in crate::http) fn local_service() -> Value {
-    with_peer(with_proxy_modes(json!(super::Service::local(&SERVICE, Some(""))), "Proxy"))
+    json!(super::Service::local(&SERVICE, Some("")))
 }
 
 pub(in crate::http) fn check() -> Value {
-    with_peer(json!(super::Check::new(&CHECK)))
+    json!(super::Check::new(&CHECK))
 }
 
 pub(in crate::http) fn catalog_instance() -> Value {
     let instance = Instance { node: Some(NODE.clone()), service: Some(SERVICE.clone()), checks: Vec::new() };
-    with_peer(with_proxy_modes(json!(super::CatalogInstance::new(&instance, "")), "ServiceProxy"))
+    json!(super::CatalogInstance::new(&instance, ""))
 }
 
 pub(in crate::http) fn health_instance() -> Value {
     Value::from_iter([("Node", node()), ("Service", stored_service()), ("Checks", vec![check()].into())])
 }
 
-fn with_peer(mut row: Value) -> Value {
-    row["PeerName"] = json!("");
-    row
-}
-
-fn with_proxy_modes(mut row: Value, proxy_key: &str) -> Value {
-    let proxy = &mut row[proxy_key];
-    proxy["MeshGateway"]["Mode"] = json!("");
-    let upstream = &mut proxy["Upstreams"][0];
-    upstream["MeshGateway"]["Mode"] = json!("");
-    for key in ["DestinationNamespace", "DestinationPartition", "DestinationPeer"] {
-        upstream[key] = json!("");
-    }
-    row
+fn imported() -> Option<Tenancy> {
+    Tenancy::of_peer(&tenancy(), &text())
 }
 
 pub(in crate::http) fn tenancy() -> Option<Tenancy> {

@@ -99,7 +99,7 @@ mod tests {
             ("wait=1h", MAX_WAIT),
             ("wait=1.6s", Duration::from_millis(1600)),
         ] {
-            let wait = Wait::new(&Params::parse(query).unwrap()).unwrap().deadline - Instant::now();
+            let wait = Wait::new(&Params::parse(query)).unwrap().deadline - Instant::now();
             assert!((least..=least + least / 16).contains(&wait), "{query}: {wait:?}");
         }
     }

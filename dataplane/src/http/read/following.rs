@@ -16,8 +16,10 @@ pub(super) struct Following {
 impl Request {
     /// Answers a query, and follows what comes after that answer.
     pub(super) async fn follow(&self, mode: &Mode, query: Query) -> Result<(Reading, Following)> {
-        self.uplink().await?;
-        let presented = self.presented();
+        let (aimed, mut presented) = (self.uplink().await?, self.presented());
+        if !aimed.credential().datacenter.is_empty() {
+            presented.uplink = presented.uplink.in_datacenter(&aimed.credential().datacenter);
+        }
         let (reading, watch) = watch(&presented.uplink, mode, query.clone()).await?;
         Ok((reading, Following { watch, presented, query, consistency: mode.consistency }))
     }

@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn mode(query: &str, cache_control: &str) -> Result<Mode> {
-        let params = Params::parse(query)?;
+        let params = Params::parse(query);
         Mode::parse(&params, params.has("cached"), cache_control)
     }
 

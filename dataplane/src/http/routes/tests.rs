@@ -41,7 +41,7 @@ fn a_wrong_method_lists_the_right_ones() {
 #[test]
 fn an_absent_feature_is_told_from_a_wrong_path() {
     assert_eq!(refused(Method::GET, "/v1/acl/list").0, 501);
-    assert_eq!(refused(Method::GET, "/v1/peerings"), (501, "Legation does not serve /v1/peerings".into()));
+    assert_eq!(refused(Method::GET, "/v1/agent/host"), (501, "Legation does not serve /v1/agent/host".into()));
     assert_eq!(refused(Method::GET, "/v1/status/leader/").0, 404);
 }
 

@@ -80,6 +80,8 @@ impl Keeper {
                 Err(refusal) => refusal,
             };
             let is_denied = refusal.is_denial();
+            // As for hosts that a gateway no longer has.
+            let is_hopeless = is_denied || refusal.code() == RefusalCode::Invalid;
             let now = SystemTime::now();
             let valid = self.leaf.as_ref().filter(|leaf| !leaf.has_expired(now));
             let (stranded, urgent) = (valid.is_none(), valid.is_none_or(|leaf| leaf.is_near_end(now)));
@@ -98,7 +100,7 @@ impl Keeper {
                 self.outcome.send_replace(Some(Err(refusal)));
             }
             tokio::select! {
-                () = sleep(retries.next_delay()) => self.leave_if_unwanted(is_denied),
+                () = sleep(retries.next_delay()) => self.leave_if_unwanted(is_hopeless),
                 () = self.signer.news(), if is_denied => {}
             }
             self.outcome.send_if_modified(|outcome| outcome.take_if(|result| result.is_err()).is_some());
@@ -109,13 +111,15 @@ impl Keeper {
         let failed = |error| Refusal::unavailable(format!("cannot make a key: {error}"));
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(failed)?;
         let csr = CertificateParams::default().serialize_request(&key).map_err(failed)?.der().to_vec().into();
-        let Holder { tenancy, service } = self.holder.clone();
-        let certificate =
-            self.signer.sign(LeafRequest { tenancy: tenancy.clone(), service: service.clone(), csr }).await?;
+        let Holder { tenancy, service, dns_names } = self.holder.clone();
+        let request =
+            LeafRequest { tenancy: tenancy.clone(), service: service.clone(), csr, dns_names: dns_names.clone() };
+        let certificate = self.signer.sign(request).await?;
         let received = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Leaf {
             tenancy,
             service,
+            dns_names,
             certificate,
             private_key_pem: key.serialize_pem(),
             index: 0,
@@ -123,9 +127,9 @@ impl Keeper {
         })
     }
 
-    fn leave_if_unwanted(&self, is_denied: bool) {
+    fn leave_if_unwanted(&self, is_hopeless: bool) {
         if let Some(shared) = self.shared.upgrade() {
-            shared.forget_if_unwanted(&self.holder, is_denied);
+            shared.forget_if_unwanted(&self.holder, is_hopeless);
         }
     }
 }

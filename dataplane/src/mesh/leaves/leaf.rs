@@ -34,19 +34,32 @@ pub struct Leaf {
     /// Where the service is, in canonical form.
     #[prost(message, optional, tag = "6")]
     pub tenancy: Option<Tenancy>,
+    /// The hosts that it names too, for an ingress gateway.
+    #[prost(string, repeated, tag = "7")]
+    pub(super) dns_names: Vec<String>,
 }
 
 /// Whom a leaf is for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Holder {
-    pub(super) tenancy: Option<Tenancy>,
+pub struct Holder {
+    /// In canonical form.
+    pub tenancy: Option<Tenancy>,
     /// As it was asked for, since peers may compare the name in a certificate letter by letter.
-    pub(super) service: String,
+    pub service: String,
+    /// The hosts that an ingress gateway serves.
+    pub dns_names: Vec<String>,
+}
+
+impl Holder {
+    /// A service, which has no other name.
+    pub fn service(tenancy: &Option<Tenancy>, service: &str) -> Self {
+        Self { tenancy: Tenancy::canonical(tenancy.as_ref()), service: service.into(), dns_names: Vec::new() }
+    }
 }
 
 impl Leaf {
     pub(super) fn holder(&self) -> Holder {
-        Holder { tenancy: self.tenancy.clone(), service: self.service.clone() }
+        Holder { tenancy: self.tenancy.clone(), service: self.service.clone(), dns_names: self.dns_names.clone() }
     }
 
     pub(super) fn has_expired(&self, now: SystemTime) -> bool {

@@ -12,15 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use legation_proto::{Credential, LeafCertificate, Problems, Refusal, RefusalCode, Tenancy};
+use legation_proto::{Credential, LeafCertificate, Problems, Refusal, RefusalCode};
 use legation_uplink::{Tokens, Uplink};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::keeper::Keeper;
-use self::leaf::Holder;
-pub use self::leaf::Leaf;
+pub use self::leaf::{Holder, Leaf};
 use self::saved::Saved;
 use self::signers::Users;
 
@@ -86,12 +85,11 @@ impl Leaves {
     /// Follows a service's leaf, asking for one if there is none. The service need not be registered.
     ///
     /// The token is only for the servers: a leaf that is held is given to anyone, so the caller must guard it.
-    pub fn watch(&self, tenancy: &Option<Tenancy>, service: &str, token: &Credential) -> Result<LeafWatch, Refusal> {
+    pub fn watch(&self, holder: Holder, token: &Credential) -> Result<LeafWatch, Refusal> {
         let mut problems = Problems::default();
-        problems.name("the service's name", service);
+        problems.name("the service's name", &holder.service);
         problems.into_result()?;
 
-        let holder = Holder { tenancy: Tenancy::canonical(tenancy.as_ref()), service: service.into() };
         let mut state = self.0.state.lock();
         if let Some(slot) = state.slots.get_mut(&holder) {
             slot.last_used = Instant::now();
@@ -118,7 +116,12 @@ impl Leaves {
 impl LeafWatch {
     /// The leaf, unless there is none yet or it has expired.
     pub fn current(&self) -> Option<Arc<Leaf>> {
-        unexpired(&self.outcome.borrow())?.ok()
+        self.outcome()?.ok()
+    }
+
+    /// The same, or the failure of the last request for one.
+    pub fn outcome(&self) -> Option<Result<Arc<Leaf>, Refusal>> {
+        unexpired(&self.outcome.borrow())
     }
 
     /// Waits for a leaf, or for the failure of a request for one.
@@ -188,13 +191,13 @@ impl Shared {
         }
     }
 
-    /// Forgets a service that nobody watches, if it has no leaf to offer, has long been idle, or has no token left.
-    fn forget_if_unwanted(&self, holder: &Holder, is_denied: bool) {
+    /// Forgets a service that nobody watches, if it has no leaf to offer, has long been idle, or can get no other.
+    fn forget_if_unwanted(&self, holder: &Holder, is_hopeless: bool) {
         let mut state = self.state.lock();
         let Some(slot) = state.slots.get_mut(holder) else { return };
         if slot.is_watched() {
             slot.last_used = Instant::now();
-        } else if is_denied || slot.newest.is_none() || slot.last_used.elapsed() > MAX_IDLE {
+        } else if is_hopeless || slot.newest.is_none() || slot.last_used.elapsed() > MAX_IDLE {
             state.slots.remove(holder);
         }
     }
@@ -225,7 +228,7 @@ mod tests {
     #[tokio::test]
     async fn at_the_limit_the_longest_unused_leaf_goes_and_a_watched_one_never_does() {
         let (mut state, mut watchers) = (State { slots: HashMap::new(), last_index: 0 }, Vec::new());
-        let holder = |n: usize| Holder { tenancy: None, service: n.to_string() };
+        let holder = |n: usize| Holder::service(&None, &n.to_string());
         for n in 0..MAX_LEAVES {
             let (outcome, watcher) = watch::channel(None);
             let last_used = Instant::now() + Duration::from_secs(n as u64);

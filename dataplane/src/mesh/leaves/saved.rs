@@ -63,6 +63,7 @@ mod tests {
             certificate,
             private_key_pem,
             index: 41,
+            dns_names: Vec::new(),
             tenancy: None,
             received_unix_millis: 1_700_000_000_250,
         };

@@ -1,85 +1,67 @@
 //! What a join reads from.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::select_all;
-use legation_proto::{Credential, Query, Refusal};
-use legation_uplink::{Answer, Uplink, View};
+use legation_proto::{Query, Refusal, Resource, ResourceType, Tenancy, names};
+use legation_uplink::{Answer, Asker, Status};
+
+use super::files::{Contents, PemFiles};
+use crate::mesh::{Holder, Leaf};
 
 /// A source of answers. Which queries a proxy needs follows from the answers to others, so a join asks as it goes.
 pub(in crate::mesh) trait Answers {
-    /// The outcome of a query, unless it has yet to arrive. It is asked with `lent`, or else with the proxy's token.
-    fn ask_with(&mut self, lent: Option<Credential>, query: Query) -> Option<Result<Answer, Refusal>>;
+    /// The outcome of a query, unless it has yet to arrive.
+    fn ask_as(&mut self, asker: Asker, query: Query) -> Option<Result<Answer, Refusal>>;
 
-    /// The highest index among the answers given.
+    /// The same for a leaf other than the proxy's own.
+    fn leaf(&mut self, holder: Holder) -> Option<Result<Arc<Leaf>, Refusal>>;
+
+    /// What some files on this host hold.
+    fn files(&mut self, files: PemFiles) -> Contents;
+
+    /// The addresses of a hostname, as far as they are known yet.
+    fn addresses_of(&mut self, hostname: &str) -> Vec<IpAddr>;
+
+    /// What is known of the servers, and of the other clusters that they are in touch with.
+    fn status(&mut self) -> Status;
+
+    /// The highest index among this datacenter's answers.
     fn index(&self) -> u64;
 
     /// The answer that the proxy's token gets, unless it has yet to arrive or is refused.
     fn ask(&mut self, query: Query) -> Option<Answer> {
-        self.ask_with(None, query)?.ok()
+        self.ask_as(Asker::default(), query)?.ok()
     }
 }
 
-/// Answers from views, each of which is opened when it is first asked for.
-pub(super) struct Views {
-    uplink: Uplink,
-    open: HashMap<(Option<Credential>, Query), Held>,
-    index: u64,
-}
-
-struct Held {
-    view: View,
-    /// Whether this round has asked for it.
-    asked: bool,
-}
-
-impl Views {
-    /// Views as the uplink's credential may have them.
-    pub(super) fn new(uplink: Uplink) -> Self {
-        Self { uplink, open: HashMap::new(), index: 0 }
+impl dyn Answers + '_ {
+    /// An entry that is not loaded, or cannot be read, must not pass for an empty one, which denies nobody.
+    pub(super) fn data<T: ResourceType>(&mut self, query: Query) -> Option<T> {
+        let answer = self.ask(query).filter(|answer| !answer.is_filtered())?;
+        answer.first().map_or(Some(T::default()), Resource::data_as)
     }
 
-    pub(super) fn credential(&self) -> &Credential {
-        self.uplink.credential()
+    /// The entry of this name that bears on a tenancy, or an empty one.
+    pub(super) fn entry<T: ResourceType>(&mut self, tenancy: &Option<Tenancy>, name: &str) -> Option<T> {
+        self.data(Query::resource::<T>(name).within(&T::SCOPE.clip(tenancy.as_ref())))
     }
 
-    /// Waits for any view to change since the round began.
-    pub(super) async fn changed(&mut self) {
-        if self.open.is_empty() {
-            return std::future::pending().await;
-        }
-        select_all(self.open.values_mut().map(|held| held.view.changed().boxed())).await;
-    }
-
-    /// Starts over, as if nothing had been asked.
-    pub(super) fn begin_round(&mut self) {
-        self.index = 0;
-        for held in self.open.values_mut() {
-            held.view.changed().now_or_never();
-            held.asked = false;
-        }
-    }
-
-    /// Lets go of the views that this round has not asked for.
-    pub(super) fn release_unasked(&mut self) {
-        self.open.retain(|_, held| held.asked);
+    /// Every entry of a type that bears on a tenancy, as far as the proxy may see them.
+    pub(super) fn entries<T: ResourceType>(&mut self, tenancy: &Option<Tenancy>) -> Option<Answer> {
+        self.ask(Query::resources::<T>().within(&T::SCOPE.clip(tenancy.as_ref())))
     }
 }
 
-impl Answers for Views {
-    fn ask_with(&mut self, lent: Option<Credential>, query: Query) -> Option<Result<Answer, Refusal>> {
-        let held = self.open.entry((lent, query)).or_insert_with_key(|(lent, query)| {
-            let lender = lent.clone().map(|credential| self.uplink.acting_as(credential));
-            Held { view: lender.as_ref().unwrap_or(&self.uplink).view(query.clone()), asked: false }
-        });
-        held.asked = true;
-        let outcome = held.view.outcome()?;
-        self.index = self.index.max(outcome.as_ref().map_or(0, Answer::index));
-        Some(outcome)
-    }
+/// Some entries of one type, by their folded names.
+pub(super) fn by_name<T: ResourceType + 'static>(entries: &Answer) -> Option<Arc<BTreeMap<String, T>>> {
+    entries.memo((), || {
+        Some(entries.rows().filter_map(|it: &Resource| Some((names::fold(&it.name), it.data_as()?))).collect())
+    })
+}
 
-    fn index(&self) -> u64 {
-        self.index
-    }
+/// Collects what has all arrived. Unlike `collect`, it goes on asking after the first that has not.
+pub(super) fn all<T, C: FromIterator<T>>(asked: impl IntoIterator<Item = Option<T>>) -> Option<C> {
+    Vec::from_iter(asked).into_iter().collect()
 }

@@ -4,7 +4,15 @@
 
 mod answers;
 mod connect_proxy;
+mod files;
+mod gateways;
+mod hostnames;
+mod join;
+mod live;
+mod peers;
 mod preview;
+#[cfg(test)]
+mod tests;
 mod transparent;
 mod upstreams;
 mod watches;
@@ -57,6 +65,14 @@ pub(super) enum Missing {
     Chains,
     #[error("waiting for the upstreams' instances")]
     Instances,
+    #[error("waiting for the gateway's entry")]
+    Entry,
+    #[error("waiting for the services behind the gateway")]
+    Linked,
+    #[error("waiting for a leaf certificate that names the gateway's hosts")]
+    OtherLeaves,
+    #[error("waiting for what is known of other clusters")]
+    Peers,
 }
 
 /// Where a proxy's configuration comes from.
@@ -234,10 +250,10 @@ impl Follower<'_> {
 
     /// Has the node's checks go through the proxy, or not, as its settings say, and never the dataplane's own ports.
     fn exposing(&self, snapshot: ConfigSnapshot) -> ConfigSnapshot {
-        let ConfigSnapshot::ConnectProxy(mut proxy) = snapshot;
+        let ConfigSnapshot::ConnectProxy(mut proxy) = snapshot else { return snapshot };
         proxy.never_expose(&self.sources.own_ports);
         let address = proxy.settings().expose.checks.then(|| super::dialable(proxy.settings().public).ip());
-        proxy.expose_checks(self.sources.local.expose_checks(self.proxy_id, address));
+        proxy.exposed_checks = self.sources.local.expose_checks(self.proxy_id, address);
         ConfigSnapshot::ConnectProxy(proxy)
     }
 

@@ -4,18 +4,21 @@
 //! code that serves Envoy, so a preview cannot drift from what would happen.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use legation_proto::acl::Authorizer;
-use legation_proto::{Credential, Instance, Query, Refusal, RefusalCode, RehearsalRequest, ResourceOp};
-use legation_uplink::{Answer, Uplink};
-use legation_xds::{Difference, Sidecar};
+use legation_proto::{Instance, Query, Refusal, RefusalCode, RehearsalRequest, ResourceOp};
+use legation_uplink::{Answer, Asker, Status, Uplink};
+use legation_xds::{Difference, KeyPair, Sidecar};
 use prost::Message;
 use tokio::sync::Semaphore;
 
 use super::answers::Answers;
-use super::connect_proxy::{Own, join};
+use super::files::{Contents, PemFiles};
+use super::join::{Own, join};
 use super::upstreams::require_readable;
+use crate::mesh::{Holder, Leaf};
 
 const AT_ONCE: usize = 4;
 /// Of all the answers that one preview holds.
@@ -117,13 +120,34 @@ struct Side<'a> {
 }
 
 impl Answers for Side<'_> {
-    fn ask_with(&mut self, _: Option<Credential>, query: Query) -> Option<Result<Answer, Refusal>> {
+    fn ask_as(&mut self, asker: Asker, query: Query) -> Option<Result<Answer, Refusal>> {
+        // No write here changes another datacenter's instances, so any will do.
+        if !asker.datacenter.is_empty() {
+            return Some(Ok(Answer::default()));
+        }
         match self.known.get(&query) {
             Some(Ok(answers)) => return Some(Ok(answers[usize::from(self.is_after)].clone())),
             Some(Err(refusal)) => self.refusal = Some(refusal.clone()),
             None => _ = self.unknown.insert(query),
         }
         None
+    }
+
+    fn leaf(&mut self, _: Holder) -> Option<Result<Arc<Leaf>, Refusal>> {
+        Some(Ok(Arc::default()))
+    }
+
+    /// The files are on another host, so each stands for itself.
+    fn files(&mut self, files: PemFiles) -> Contents {
+        Contents { usable: Some(KeyPair { chain_pem: format!("{files:?}"), ..KeyPair::default() }), fault: None }
+    }
+
+    fn addresses_of(&mut self, _: &str) -> Vec<IpAddr> {
+        Vec::new()
+    }
+
+    fn status(&mut self) -> Status {
+        Status::default()
     }
 
     fn index(&self) -> u64 {

@@ -11,7 +11,7 @@ use legation_xds::{Addresses, Callee, Destination, Upstream};
 
 use super::Missing;
 use super::answers::Answers;
-use super::upstreams::Caller;
+use super::upstreams::{Caller, by_address};
 
 /// The tagged address by which a proxy says that another system, such as Kubernetes, has one for its service.
 const FOREIGN_VIRTUAL_IP: &str = "virtual";
@@ -28,18 +28,21 @@ struct Claim {
 pub(super) fn follow(caller: &Caller, answers: &mut dyn Answers) -> Result<(Vec<Upstream>, Addresses), Missing> {
     let sidecar = caller.sidecar;
     let query = Query::new(Kind::UpstreamsOf(sidecar.service.clone())).within(&sidecar.tenancy);
-    let inferred = answers.ask(query).ok_or(Missing::Upstreams)?;
+    let imported = answers.ask(Query::new(Kind::MeshServices(true)).within(&sidecar.tenancy));
+    let inferred: [_; 2] = answers.ask(query).zip(imported).ok_or(Missing::Upstreams)?.into();
+    let inferred = || inferred.iter().flat_map(Answer::rows::<VirtualIp>);
     let mut destinations = sidecar.destinations().to_vec();
-    let unlisted = inferred.rows::<VirtualIp>().map(|ip| Destination::service(ip.tenancy.as_ref(), &ip.service));
+    let unlisted = inferred().map(|ip| Destination::service(ip.tenancy.as_ref(), &ip.service));
     destinations.extend(unlisted.filter(|new| !sidecar.destinations().iter().any(|listed| listed.is(new))));
-    let upstreams = caller.follow_all(&destinations, answers)?;
+    let mut upstreams = caller.follow_all(&destinations, answers)?;
 
     let claims = claims(caller, &upstreams, answers).ok_or(Missing::Instances)?;
+    upstreams.extend(Vec::from_iter(upstreams.iter().flat_map(by_address)));
     let mut claims = Vec::from_iter(claims.iter().flat_map(|claims| claims.iter()));
     // What comes later in these lists replaces what comes earlier.
     claims.sort_by_key(|claim| (claim.callee.direct_port.is_none(), claim.rank));
     let claimed = claims.into_iter().map(|claim| (claim.address, claim.callee.clone()));
-    let given = inferred.rows::<VirtualIp>().filter_map(|ip| Some((ip.ip()?, callee(&ip.tenancy, &ip.service, None))));
+    let given = inferred().filter_map(|ip| Some((ip.ip()?, callee(&ip.tenancy, &ip.service, None))));
     let mut addresses = Addresses::new();
     addresses.extend(claimed.chain(given));
     Ok((upstreams, addresses))
@@ -51,7 +54,10 @@ fn claims(caller: &Caller, upstreams: &[Upstream], answers: &mut dyn Answers) ->
     for Upstream { destination: to, chain, .. } in
         upstreams.iter().filter(|it| caller.may_read(&it.destination).is_ok())
     {
-        let is_here = |id: &&TargetId| to.kind == UpstreamKind::Service && id.datacenter == caller.datacenter;
+        let is_here = |id: &&TargetId| {
+            let is_imported = Tenancy::peer_in(&id.tenancy).is_some();
+            to.kind == UpstreamKind::Service && id.datacenter == caller.roots.datacenter && !is_imported
+        };
         for id in chain.targets.keys().filter(is_here).filter(|id| seen.insert((&id.tenancy, &id.service))) {
             let entries = answers.ask(Query::chain_entries(&to.name).within(&to.tenancy))?;
             let is_direct = *entries.memo(id.clone(), || Some(is_dialled_directly(&entries, id)))?;
@@ -76,7 +82,9 @@ fn is_dialled_directly(entries: &Answer, id: &TargetId) -> bool {
 }
 
 fn claims_of(instance: &Instance, id: &TargetId, is_direct: bool) -> Vec<Claim> {
-    let Some(service) = &instance.service else { return Vec::new() };
+    let Some(service) = instance.service.as_ref().filter(|service| !service.kind().is_gateway()) else {
+        return Vec::new();
+    };
     let claim = |address: &str, direct_port: Option<u16>| {
         let is_free = |ip: &Ipv4Addr| !ip.is_loopback() && ip.octets()[0] != VirtualIp::FIRST_OCTET;
         let address = address.parse().ok().filter(is_free)?;
@@ -96,36 +104,25 @@ fn callee(tenancy: &Option<Tenancy>, service: &str, direct_port: Option<u16>) ->
 
 #[cfg(test)]
 mod tests {
-    use legation_proto::{AclMode, Credential, Permissions, Proxy, Refusal, Service, ServiceKind, acl::Authorizer};
+    use legation_proto::{AclMode, CaRoots, Permissions, Proxy, Service, ServiceKind, acl::Authorizer};
+    use legation_uplink::Asker;
     use legation_xds::Sidecar;
 
     use super::*;
-
-    /// Those of a token that may read no other service.
-    struct Confined;
-
-    impl Answers for Confined {
-        fn ask_with(&mut self, _: Option<Credential>, query: Query) -> Option<Result<Answer, Refusal>> {
-            matches!(query.kind, Some(Kind::UpstreamsOf(_))).then(|| Ok(Answer::default()))
-        }
-
-        fn index(&self) -> u64 {
-            1
-        }
-    }
+    use crate::mesh::proxycfg::tests::Scripted;
 
     #[test]
     fn a_listed_upstream_that_the_token_may_not_read_holds_nothing_up() {
         let db = legation_proto::Upstream { destination_name: "db".into(), local_bind_port: 1, ..Default::default() };
         let proxy = Some(Box::new(Proxy { upstreams: vec![db], ..Proxy::default() }));
         let service = Service { kind: ServiceKind::ConnectProxy.into(), port: 2, proxy, ..Service::default() };
-        let caller = Caller {
-            sidecar: &Sidecar::read(&service, Ipv4Addr::LOCALHOST.into()).unwrap(),
-            token: &Authorizer::new(&Permissions { mode: AclMode::Deny.into(), ..Permissions::default() }),
-            defaults: &Defaults::default(),
-            datacenter: "dc1",
-        };
-        let (upstreams, _) = follow(&caller, &mut Confined).unwrap();
+        let sidecar = Sidecar::read(&service, Ipv4Addr::LOCALHOST.into()).unwrap();
+        let token = Authorizer::new(&Permissions { mode: AclMode::Deny.into(), ..Permissions::default() });
+        let (defaults, roots) = (Defaults::default(), CaRoots::naming("a.consul", "dc1"));
+        let mut confined = Scripted(|_: &Asker, query: &Query| {
+            matches!(query.kind, Some(Kind::UpstreamsOf(_) | Kind::MeshServices(_))).then(|| Ok(Vec::new()))
+        });
+        let (upstreams, _) = follow(&Caller::new(&sidecar, &token, &defaults, &roots), &mut confined).unwrap();
         assert!(upstreams[0].warnings[0].contains("'service:read'"), "{upstreams:?}");
     }
 }

@@ -3,26 +3,29 @@
 //! A join runs for every change of any one instance. So what is made of an answer is kept with that answer, and a
 //! destination that has not changed costs a few lookups.
 
+pub(super) mod members;
 mod prepared_query;
-mod subset;
+pub(super) mod way;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use legation_proto::{
-    Instance, Protocol, Query, Refusal, Resource, Subject, Tenancy, UpstreamKind, acl::Authorizer, names,
+    CaRoots, MeshGatewayMode, Protocol, Proxy, Query, Refusal, Resource, Subject, Tenancy, UpstreamKind,
+    acl::Authorizer, names,
 };
 use legation_resources::mesh::chain::{self, Chain, Next, Request, Resolution, Target, TargetId};
 use legation_resources::mesh::defaults::Defaults;
-use legation_xds::{Destination, Endpoint, Nearness, Sidecar, Upstream};
+use legation_xds::{Destination, Endpoint, Nearness, Outside, Sidecar, Upstream};
 
-pub(crate) use self::subset::Subset;
+pub(crate) use self::members::Subset;
+use self::way::Found;
 use super::Missing;
-use super::answers::Answers;
-use crate::near::{Distance, Near};
+use super::answers::{Answers, all};
+use crate::near::Distance;
 
-const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A target's endpoints, or why it has none.
 type Endpoints = Result<Arc<Vec<Endpoint>>, String>;
@@ -32,17 +35,26 @@ pub(super) struct Caller<'a> {
     pub(super) sidecar: &'a Sidecar,
     pub(super) token: &'a Authorizer,
     pub(super) defaults: &'a Defaults,
-    pub(super) datacenter: &'a str,
+    pub(super) roots: &'a CaRoots,
+    /// Its registration's, over its defaults.
+    pub(super) settings: Proxy,
 }
 
-impl Caller<'_> {
+impl<'a> Caller<'a> {
+    pub(super) fn new(sidecar: &'a Sidecar, token: &'a Authorizer, defaults: &'a Defaults, roots: &'a CaRoots) -> Self {
+        Self { sidecar, token, defaults, roots, settings: defaults.beneath(sidecar.registered()) }
+    }
+
     /// Asks about every destination, even once one has turned out to be incomplete.
     pub(super) fn follow_all(&self, all: &[Destination], answers: &mut dyn Answers) -> Result<Vec<Upstream>, Missing> {
         let follow = |destination: &Destination| {
-            let request = destination.chain_request(&self.sidecar.tenancy, self.defaults, self.datacenter);
+            let mut request = destination.chain_request(&self.sidecar.tenancy, self.defaults, &self.roots.datacenter);
+            if request.mesh_gateway == MeshGatewayMode::Unspecified {
+                request.mesh_gateway = self.settings.mesh_gateway.unwrap_or_default().mode();
+            }
             match destination.kind {
                 UpstreamKind::Service => self.follow_chain(destination, &request, answers),
-                UpstreamKind::PreparedQuery => prepared_query::follow(destination, &request, answers),
+                UpstreamKind::PreparedQuery => prepared_query::follow(self, destination, &request, answers),
             }
         };
         Vec::from_iter(all.iter().map(follow)).into_iter().collect()
@@ -62,38 +74,55 @@ impl Caller<'_> {
         if let Err(refusal) = self.may_read(to) {
             return Ok(nowhere(to, request, refusal.message));
         }
-        let entries = answers.ask(Query::chain_entries(&to.name).within(&to.tenancy)).ok_or(Missing::Chains)?;
-        let compile = || Some(chain::compile(&entries.rows::<Resource>().collect(), request).map(Arc::new));
-        let chain = match &*entries.memo(request.clone(), compile).ok_or(Missing::Chains)? {
-            Ok(chain) => chain.clone(),
-            Err(error) => return Ok(nowhere(to, request, error.to_string())),
+        // No entry here steers a peer's service.
+        let chain = if Tenancy::peer_in(&to.tenancy).is_some() {
+            Arc::new(unsteered(to, request, vec![named_by(to, request)]))
+        } else {
+            let entries = answers.ask(Query::chain_entries(&to.name).within(&to.tenancy)).ok_or(Missing::Chains)?;
+            let compile = || Some(chain::compile(&entries.rows::<Resource>().collect(), request).map(Arc::new));
+            match &*entries.memo(request.clone(), compile).ok_or(Missing::Chains)? {
+                Ok(chain) => chain.clone(),
+                Err(error) => return Ok(nowhere(to, request, error.to_string())),
+            }
         };
-        let found = chain.targets.iter().map(|(id, target)| Some((id.clone(), self.endpoints(id, target, answers)?)));
-        let found: Option<Vec<_>> = Vec::from_iter(found).into_iter().collect();
-        Ok(upstream(to, chain, found.ok_or(Missing::Instances)?))
+        let found = all(chain.targets.iter().map(|(id, target)| {
+            let outcome = answers.ask_as(self.asker_of(id), Query::mesh_health(&id.service).within(&id.tenancy))?;
+            let locality = self.sidecar.locality.clone().filter(|_| target.prefers_local);
+            let pick = |instances: &_, side| members::of(instances, &target.subset, &id.datacenter, side, locality);
+            Some((id.clone(), self.reach(id, target.mesh_gateway, outcome, pick, answers)?))
+        }));
+        Ok(upstream(to, request, chain, found.ok_or(Missing::Instances)?))
     }
+}
 
-    /// Gives `None` while the instances have yet to arrive.
-    fn endpoints(&self, id: &TargetId, target: &Target, answers: &mut dyn Answers) -> Option<Endpoints> {
-        if id.datacenter != self.datacenter {
-            return Some(Err(format!("it is in the datacenter {:?}, and only this one is supported", id.datacenter)));
-        }
-        let instances = answers.ask(Query::mesh_health(&id.service).within(&id.tenancy))?;
-        let locality = self.sidecar.locality.clone().filter(|_| target.prefers_local);
-        let select = || {
-            let near = Near::to_locality(locality.clone());
-            Some(Subset::new(&target.subset, self.datacenter).map(|subset| {
-                let members = instances.rows().filter(|instance| subset.has(instance));
-                let endpoint = |instance: &Instance| Endpoint {
-                    weight: subset.weight_of(instance),
-                    nearness: nearness(near.distance_to(instance)),
-                    ..instance.into()
-                };
-                Arc::new(members.map(endpoint).collect())
-            }))
+/// An upstream for each address outside the mesh that a service stands for. They all go to its terminating gateways.
+pub(super) fn by_address(whole: &Upstream) -> Vec<Upstream> {
+    let (Upstream { destination, chain, endpoints, .. }, id) = (whole, &whole.chain.service);
+    let Some((target, outside)) = chain.targets.get(id).and_then(|it| Some((it, it.destination.as_ref()?))) else {
+        return Vec::new();
+    };
+    let narrowed = |(subset, address): (String, &str)| {
+        let one = TargetId { subset: subset.clone(), ..id.clone() };
+        let chain = Chain {
+            service: one.clone(),
+            protocol: chain.protocol,
+            routes: Vec::new(),
+            next: Next::Target(one.clone()),
+            resolutions: [(
+                one.clone(),
+                Resolution { failover: Vec::new(), ..chain.resolutions.get(id).cloned().unwrap_or_default() },
+            )]
+            .into(),
+            targets: [(one.clone(), Target { destination: None, ..target.clone() })].into(),
         };
-        instances.memo((target.subset.clone(), locality.clone()), select).as_deref().cloned()
-    }
+        Upstream {
+            destination: destination.narrowed_to(Outside { subset, address: address.into(), port: outside.port }),
+            chain: Arc::new(chain),
+            endpoints: [(one, endpoints.get(id).cloned().unwrap_or_default())].into(),
+            warnings: Vec::new(),
+        }
+    };
+    outside.subsets().map(narrowed).collect()
 }
 
 /// Anyone may run a prepared query.
@@ -113,35 +142,58 @@ pub(crate) fn nearness(distance: Distance) -> Nearness {
 }
 
 fn nowhere(to: &Destination, request: &Request, reason: String) -> Upstream {
-    direct(to, request, (&to.tenancy, &to.name), Err(reason))
+    let id = named_by(to, request);
+    let chain = Arc::new(unsteered(to, request, vec![id.clone()]));
+    upstream(to, request, chain, vec![(id, Found::nowhere(reason))])
 }
 
-/// An upstream that no entry steers, which leads to `service` alone.
-fn direct(to: &Destination, request: &Request, service: (&Option<Tenancy>, &str), endpoints: Endpoints) -> Upstream {
-    let id = |(tenancy, service): (&Option<Tenancy>, &str)| TargetId {
-        tenancy: Tenancy::canonical(tenancy.as_ref()),
-        service: names::fold(service),
-        subset: String::new(),
-        datacenter: request.datacenter.clone(),
-    };
+fn named_by(to: &Destination, request: &Request) -> TargetId {
+    target(&to.tenancy, &to.name, &request.datacenter)
+}
+
+fn target(tenancy: &Option<Tenancy>, service: &str, datacenter: &str) -> TargetId {
+    let tenancy = Tenancy::canonical(tenancy.as_ref());
+    TargetId { tenancy, service: names::fold(service), subset: String::new(), datacenter: datacenter.into() }
+}
+
+/// A chain that no entry steers. It leads to the first of some targets, and fails over to the others.
+fn unsteered(to: &Destination, request: &Request, targets: Vec<TargetId>) -> Chain {
     let connect_timeout = request.connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT);
-    let chain = Chain {
-        service: id((&to.tenancy, &to.name)),
+    let target = Target { connect_timeout, mesh_gateway: request.mesh_gateway, ..Target::default() };
+    let (first, failover) = (targets.first().cloned().unwrap_or_default(), targets.iter().skip(1).cloned().collect());
+    Chain {
+        service: named_by(to, request),
         protocol: request.protocol.unwrap_or(Protocol::Tcp),
         routes: Vec::new(),
-        next: Next::Target(id(service)),
-        resolutions: [(id(service), Resolution { is_default: true, ..Resolution::default() })].into(),
-        targets: [(id(service), Target { connect_timeout, ..Target::default() })].into(),
-    };
-    upstream(to, Arc::new(chain), vec![(id(service), endpoints)])
+        next: Next::Target(first.clone()),
+        resolutions: [(first, Resolution { is_default: true, failover, ..Resolution::default() })].into(),
+        targets: targets.into_iter().map(|id| (id, target.clone())).collect(),
+    }
 }
 
-fn upstream(to: &Destination, chain: Arc<Chain>, found: Vec<(TargetId, Endpoints)>) -> Upstream {
+fn upstream(to: &Destination, request: &Request, mut chain: Arc<Chain>, found: Vec<(TargetId, Found)>) -> Upstream {
     let (mut endpoints, mut warnings) = (BTreeMap::new(), Vec::new());
-    for (id, found) in found {
+    let is_sure = |id: &TargetId| found.iter().any(|(other, it)| other == id && it.serves() && !it.is_doubtful);
+    let has_spare = |id: &TargetId| {
+        let mut tiers = chain.resolutions.iter().map(|(first, it)| [first].into_iter().chain(&it.failover));
+        tiers.any(|tiers| tiers.skip_while(|tier| *tier != id).any(is_sure))
+    };
+    let given_up = Vec::from_iter(found.iter().map(|(id, it)| it.is_doubtful && has_spare(id)));
+    for ((id, Found { endpoints: found, provenance, .. }), is_given_up) in found.into_iter().zip(given_up) {
+        let found = if is_given_up { Err("its cluster is out of reach".into()) } else { found };
+        if let Some(provenance) = provenance {
+            let chain = Arc::make_mut(&mut chain);
+            if id == chain.service {
+                chain.protocol = request.protocol.unwrap_or(provenance.protocol().max(Protocol::Tcp));
+            }
+            chain.targets.entry(id.clone()).or_default().provenance = Some(provenance);
+        }
         let found = found.unwrap_or_else(|reason| {
             let subset = if id.subset.is_empty() { String::new() } else { format!("the subset {:?} of ", id.subset) };
-            warnings.push(format!("the upstream {:?} cannot reach {subset}{:?}: {reason}", to.name, id.service));
+            let place =
+                Tenancy::peer_in(&id.tenancy).or((id.datacenter != request.datacenter).then_some(&id.datacenter));
+            let place = place.map(|place| format!(" in {place}")).unwrap_or_default();
+            warnings.push(format!("the upstream {:?} cannot reach {subset}{:?}{place}: {reason}", to.name, id.service));
             Arc::default()
         });
         endpoints.insert(id, found);

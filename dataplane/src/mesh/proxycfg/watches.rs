@@ -6,33 +6,38 @@ use legation_proto::{Credential, Subject, acl::Authorizer};
 use legation_uplink::Permit;
 use legation_xds::{ConfigSnapshot, Refusal, Sidecar};
 
-use super::answers::Views;
-use super::connect_proxy::{self, Own};
+use super::join::{Own, join};
+use super::live::Live;
 use super::{Missing, Sources, require_identity};
-use crate::mesh::LeafWatch;
+use crate::mesh::{Holder, LeafWatch};
 
 /// The views and the leaf that one registration needs, as its token may have them.
 pub(super) struct Watches {
     sidecar: Arc<Sidecar>,
     permit: Permit,
     leaf: LeafWatch,
-    views: Views,
+    live: Live,
 }
 
 impl Watches {
     pub(super) fn open(sources: &Sources, sidecar: Sidecar, token: Credential) -> Result<Self, Refusal> {
         let leaf = sources
             .leaves
-            .watch(&sidecar.tenancy, &sidecar.service, &token)
+            .watch(Holder::service(&sidecar.tenancy, &sidecar.service), &token)
             .map_err(|refusal| Refusal::Unavailable(refusal.message))?;
         let uplink = sources.uplink.acting_as(token);
-        Ok(Self { sidecar: Arc::new(sidecar), permit: uplink.permit(), leaf, views: Views::new(uplink) })
+        Ok(Self {
+            sidecar: Arc::new(sidecar),
+            permit: uplink.permit(),
+            leaf,
+            live: Live::new(uplink, sources.leaves.clone()),
+        })
     }
 
     /// Whether they are those of this registration's service and token.
     pub(super) fn are_for(&self, sidecar: &Sidecar, token: &Credential) -> bool {
         (&self.sidecar.tenancy, &self.sidecar.service) == (&sidecar.tenancy, &sidecar.service)
-            && self.views.credential() == token
+            && self.live.credential() == token
     }
 
     /// Takes the registration as it is now, and keeps the views that it still needs.
@@ -45,15 +50,15 @@ impl Watches {
         tokio::select! {
             () = self.permit.changed() => {}
             () = self.leaf.changed() => {}
-            () = self.views.changed() => {}
+            () = self.live.changed() => {}
         }
     }
 
     /// The snapshot as things stand, or a part that it lacks.
     pub(super) fn join(&mut self) -> Result<ConfigSnapshot, Missing> {
-        self.views.begin_round();
-        let snapshot = connect_proxy::join(&self.own(), &mut self.views)?;
-        self.views.release_unasked();
+        self.live.begin_round();
+        let snapshot = join(&self.own(), &mut self.live)?;
+        self.live.release_unasked();
         Ok(snapshot)
     }
 
@@ -64,10 +69,13 @@ impl Watches {
 
     /// The permissions of the proxy's token, if it may have its service's key and intentions.
     fn permitted_token(&self) -> Result<Arc<Authorizer>, Missing> {
-        let Sidecar { service, tenancy, .. } = &*self.sidecar;
+        let Sidecar { kind, service, tenancy, .. } = &*self.sidecar;
         let token = self.permit.current().ok_or(Missing::Permissions)?.and_then(|token| {
             require_identity(&self.sidecar, &token)?;
-            token.require(Subject::Intention.read().of(service).within(tenancy)).map(|()| token)
+            if !kind.is_gateway() {
+                token.require(Subject::Intention.read().of(service).within(tenancy))?;
+            }
+            Ok(token)
         });
         token.map_err(|refusal| Missing::Refused(refusal.message))
     }

@@ -21,7 +21,7 @@ fn update(id: u64, reset: bool, keys: &[&'static str], position: Option<Position
 }
 
 fn progress(heartbeat: u64, leader_contact_millis: u64) -> Progress {
-    Progress { heartbeat, position: Some(at(1)), leader_contact_millis }
+    Progress { heartbeat, position: Some(at(1)), leader_contact_millis, lags: Vec::new() }
 }
 
 fn reply(id: u64, kind: reply::Kind) -> down_frame::Kind {
@@ -225,4 +225,33 @@ fn a_first_answer_that_a_barrier_has_passed_cannot_come_from_a_server_behind_it(
     rig.sent();
     rig.receive(reply(barrier, reply::Kind::BarrierPassed(at(9))));
     assert_eq!(rig.reconnect()[0], up_frame::Kind::Hello(at(9)));
+}
+
+fn abroad() -> Question {
+    Question { credential: Credential::default().in_datacenter("west").into(), query: tree() }
+}
+
+#[test]
+fn another_datacenters_position_is_not_taken_for_this_ones() {
+    let mut rig = Rig::new();
+    let id = rig.session.subscribe(abroad(), None);
+    assert!(
+        matches!(&rig.sent()[..], [up_frame::Kind::Subscribe(it)] if it.credential.as_ref().unwrap().datacenter == "west")
+    );
+    rig.receive(update(id, true, &["a"], Some(Position { epoch: 9, index: 900 })));
+    assert_eq!((rig.keys(), rig.session.newest()), (vec!["a"], at(1)));
+}
+
+#[test]
+fn a_view_of_another_cluster_is_as_old_as_the_servers_copy_of_it() {
+    let (mut rig, peer) = (Rig::new(), legation_proto::Tenancy::of_peer(&None, "far"));
+    let ids =
+        [tree().into(), abroad(), Query::health("api").within(&peer).into()].map(|it| rig.session.subscribe(it, None));
+    rig.sent();
+    ids.iter().for_each(|id| drop(rig.receive(update(*id, true, &[], Some(at(5))))));
+    let lags =
+        vec![Lag { datacenter: "west".into(), peer: None, millis: 8000 }, Lag { peer, millis: 3000, ..Lag::default() }];
+    rig.receive(down_frame::Kind::Progress(Progress { lags, ..progress(0, 0) }));
+    assert_eq!(ids.map(|id| rig.session.age(id, rig.now)), [0, 8, 3].map(|seconds| Some(seconds * SECOND)));
+    assert_eq!(rig.session.clusters_behind(5 * SECOND), [Lag { datacenter: "west".into(), ..Lag::default() }]);
 }

@@ -75,6 +75,7 @@ pub(crate) enum Trust {
     /// Those of any CA.
     Any,
     Pinned(CaPin),
+    OneOf(Arc<[CaPin]>),
     /// Those of the CA that the keyring signs with at the time.
     Own(Keyring),
 }
@@ -85,6 +86,7 @@ impl Trust {
         match self {
             Self::Any => true,
             Self::Pinned(pinned) => pin() == Some(*pinned),
+            Self::OneOf(pins) => pin().is_some_and(|pin| pins.contains(&pin)),
             Self::Own(keyring) => pin() == Some(keyring.pin()),
         }
     }
@@ -118,7 +120,7 @@ impl ServerCertVerifier for Trust {
         &self,
         first: &CertificateDer<'_>,
         rest: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
+        _asked_for: &ServerName<'_>,
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
@@ -133,7 +135,8 @@ impl ServerCertVerifier for Trust {
         roots.add(ca.clone())?;
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &[], now, algorithms)?;
-        verify_server_name(&leaf, name)?;
+        // The name that was asked for may be one that only a gateway routes by.
+        verify_server_name(&leaf, &ServerName::try_from(SERVER_NAME).expect("the name is valid"))?;
         Ok(ServerCertVerified::assertion())
     }
 

@@ -3,10 +3,10 @@
 use prost_reflect::{EnumDescriptor, FieldDescriptor, MessageDescriptor};
 
 /// The words that keys have in capitals.
-const ACRONYMS: [&str; 11] = ["ca", "http", "id", "ip", "json", "jwks", "jwt", "sni", "tls", "ttl", "uri"];
+const ACRONYMS: [&str; 12] = ["ca", "http", "id", "ip", "json", "jwks", "jwt", "sni", "tls", "ttl", "uri", "url"];
 
 /// The keys that are shown even when they are empty.
-const ALWAYS_SHOWN: [(&str, &[&str]); 9] = [
+const ALWAYS_SHOWN: [(&str, &[&str]); 12] = [
     ("ServiceDefaults", &["Protocol", "TransparentProxy", "MeshGateway", "Expose"]),
     ("ProxyDefaults", &["Config", "TransparentProxy", "MeshGateway", "Expose", "AccessLogs"]),
     ("UpstreamSettings", &["MeshGateway"]),
@@ -16,6 +16,9 @@ const ALWAYS_SHOWN: [(&str, &[&str]); 9] = [
     ("MeshHttp", &["SanitizeXForwardedClientCert"]),
     ("ServiceRouter", &["Routes"]),
     ("Split", &["Weight"]),
+    ("IngressGateway", &["TLS", "Listeners"]),
+    ("IngressTls", &["Enabled"]),
+    ("TerminatingGateway", &["Services"]),
 ];
 
 /// The keys that only Consul sets. They are shown as false.
@@ -27,25 +30,20 @@ const DURATIONS_AS_TEXT: [&str; 2] = ["ServiceResolver", "RouteDestination"];
 /// The message in which a negative duration means that there is no limit.
 const SIGNED_DURATIONS: &str = "RouteDestination";
 
-const NO_PEERS: &str = "peers are not supported";
-const NO_SAMENESS: &str = "sameness groups are not supported";
+const NO_SDS: &str = "certificates cannot come from another SDS server: use an api-gateway with certificate entries";
 const NO_POLICY: &str = "failover policies are not supported: targets are tried in the order given";
 const NO_ESCAPE_HATCH: &str = "Envoy's configuration cannot be given as JSON";
 const NO_VERSIONS: &str = "an extension cannot be limited to some versions";
 
 /// Consul's keys that have no field, and why each is refused unless it is empty.
 const UNSUPPORTED: &[(&str, &str, &str)] = &[
-    ("ServiceDefaults", "Destination", "destinations need a terminating gateway, and gateways are not supported"),
-    ("UpstreamSettings", "Peer", NO_PEERS),
+    ("IngressTls", "SDS", NO_SDS),
+    ("IngressService", "TLS", NO_SDS),
     ("UpstreamSettings", "EnvoyListenerJSON", NO_ESCAPE_HATCH),
     ("UpstreamSettings", "EnvoyClusterJSON", NO_ESCAPE_HATCH),
     ("ProxyDefaults", "FailoverPolicy", NO_POLICY),
     ("EnvoyExtension", "ConsulVersion", NO_VERSIONS),
     ("EnvoyExtension", "EnvoyVersion", NO_VERSIONS),
-    ("Mesh", "Peering", NO_PEERS),
-    ("TargetReference", "Peer", NO_PEERS),
-    ("TargetReference", "SamenessGroup", NO_SAMENESS),
-    ("Failover", "SamenessGroup", NO_SAMENESS),
     ("Failover", "Policy", NO_POLICY),
     ("KeySetCertificates", "CaCertificateProviderInstance", "certificate providers are not supported: use TrustedCA"),
 ];

@@ -3,8 +3,21 @@ use serde_json::{Value as Json, json};
 
 use super::*;
 
-const KINDS: [&str; 6] =
-    ["ServiceDefaults", "ProxyDefaults", "Mesh", "ServiceRouter", "ServiceSplitter", "ServiceResolver"];
+const KINDS: [&str; 13] = [
+    "ServiceDefaults",
+    "ProxyDefaults",
+    "Mesh",
+    "ServiceRouter",
+    "ServiceSplitter",
+    "ServiceResolver",
+    "IngressGateway",
+    "TerminatingGateway",
+    "ApiGateway",
+    "HttpRoute",
+    "TcpRoute",
+    "ExportedServices",
+    "SamenessGroup",
+];
 
 fn shown(kind: &str, encoded: &[u8]) -> Json {
     serde_json::to_value(show(&format!("mesh.v1.{kind}"), encoded)).unwrap()
@@ -81,7 +94,11 @@ fn what_is_unknown_or_not_supported_is_refused_by_name_unless_it_is_empty() {
     let from_go = r#"{"Redirect": {"Service": "a", "Peer": ""}, "Failover": {"*": {"Policy": {"Mode": ""}}}}"#;
     assert_eq!(echo("ServiceResolver", from_go), Ok(json!({"Redirect": {"Service": "a"}, "Failover": {"*": {}}})));
     for (kind, text, fault) in [
-        ("ServiceResolver", r#"Redirect { Peer = "p" }"#, "Redirect.Peer: peers are not supported"),
+        (
+            "ProxyDefaults",
+            r#"FailoverPolicy { Mode = "a" }"#,
+            "FailoverPolicy: failover policies are not supported: targets are tried in the order given",
+        ),
         ("ServiceDefaults", r#"ExternalSN = "a""#, "ExternalSN: unknown key; did you mean `ExternalSNI`?"),
         ("ServiceDefaults", r#"Protocol = "udp""#, r#"Protocol: "udp" is not one of: tcp, http, http2, grpc"#),
     ] {

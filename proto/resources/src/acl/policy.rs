@@ -10,6 +10,7 @@ use super::{
 impl ResourceType for Policy {
     const TYPE_NAME: &'static str = "acl.v1.Policy";
     const SCOPE: Scope = Scope::Cluster;
+    const REPLICATED: bool = true;
 
     fn validate(&self, id: &str, problems: &mut Problems) {
         require_uuid("the ID", id, problems);

@@ -38,7 +38,7 @@ pub fn resolve(token: &Resource, mode: AclMode, datacenter: &str, all: &dyn Reso
 
     data.hide_secret(&mut shown);
     shown.data = data.encode_to_vec().into();
-    Resolved { permissions: Permissions { mode: mode.into(), rules, token: Some(shown) }, index }
+    Resolved { permissions: Permissions { mode: mode.into(), rules, token: Some(shown), imported: Vec::new() }, index }
 }
 
 /// A template's rules have no blocks, and apply where their token or role has its home.

@@ -14,6 +14,7 @@ use crate::tenancy::{Namespace, follow_home, settle_home};
 impl ResourceType for Role {
     const TYPE_NAME: &'static str = "acl.v1.Role";
     const SCOPE: Scope = Scope::Cluster;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         self.entitlements.get_or_insert_default().tidy();

@@ -88,6 +88,11 @@ impl Token {
 impl ResourceType for Token {
     const TYPE_NAME: &'static str = "acl.v1.Token";
     const SCOPE: Scope = Scope::Cluster;
+    const REPLICATED: bool = true;
+
+    fn is_replicated(&self) -> bool {
+        !self.local
+    }
 
     fn mutate(&mut self) {
         self.entitlements.get_or_insert_default().tidy();

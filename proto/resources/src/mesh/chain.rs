@@ -10,16 +10,16 @@ mod tests;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use legation_proto::{MeshGatewayMode, Protocol, Tenancy};
+use legation_proto::{MeshGatewayMode, Protocol, Provenance, Tenancy};
 
 pub(super) use self::shares::{WHOLE, hundredths};
 pub use self::{
     compile::{Request, check, compile},
     entries::{Entries, ServiceId},
     error::ChainError,
-    reach::{SERVICE_ENTRIES, entries_of, leads_to},
+    reach::{SERVICE_ENTRIES, SHARED_ENTRIES, entries_of, leads_to},
 };
-use super::{HeaderChanges, LoadBalancer, Route, Subset, intentions::Party};
+use super::{Destination, HeaderChanges, LoadBalancer, Route, Subset, intentions::Party};
 
 /// A compiled chain. Every [`TargetId`] in it is a key of `targets`, and each that a [`Next`] names of `resolutions`.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,7 +83,7 @@ impl Share {
 /// Names a set of instances, after redirects and the default subset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TargetId {
-    /// In canonical form.
+    /// In canonical form. It names a peer if that is where they are.
     pub tenancy: Option<Tenancy>,
     /// Folded.
     pub service: String,
@@ -127,4 +127,8 @@ pub struct Target {
     pub mesh_gateway: MeshGatewayMode,
     /// The server name to send in place of the mesh's own, or empty.
     pub external_sni: String,
+    /// The places outside the mesh that it stands for, if it has no instances of its own.
+    pub destination: Option<Destination>,
+    /// What its peer says of it, if it is imported. Compiling leaves this out, since no entry has it.
+    pub provenance: Option<Provenance>,
 }

@@ -1,14 +1,16 @@
 //! What holds for proxies that say nothing else.
 
+mod destination;
 mod upstreams;
 
 use legation_proto::{
-    Access, MutualTlsMode, Problems, Protocol, Refusal, Resource, ResourceType, Resources, Scope, Subject,
+    Access, MutualTlsMode, Problems, Protocol, Refusal, Resource, ResourceType, Resources, Scope, Subject, Tenancy,
     acl::Authorizer, free_value::Kind,
 };
 
 use super::{
     Mesh, ProxyDefaults, RequestNormalization, ServiceDefaults,
+    chain::ServiceId,
     routing::{service_name, stand_alone},
 };
 
@@ -43,8 +45,8 @@ impl ServiceDefaults {
 
     /// Only what the service's callers act on.
     pub fn for_callers(self) -> Self {
-        let Self { protocol, mesh_gateway, transparent_proxy, external_sni, .. } = self;
-        Self { protocol, mesh_gateway, transparent_proxy, external_sni, ..Self::default() }
+        let Self { protocol, mesh_gateway, transparent_proxy, external_sni, destination, .. } = self;
+        Self { protocol, mesh_gateway, transparent_proxy, external_sni, destination, ..Self::default() }
     }
 }
 
@@ -63,16 +65,35 @@ impl ProxyDefaults {
 impl Mesh {
     /// The one name that it may have.
     pub const NAME: &str = "mesh";
+
+    /// Whether the servers' own traffic with peers goes through mesh gateways.
+    pub fn peers_through_gateways(&self) -> bool {
+        self.peering.is_some_and(|peering| peering.peer_through_mesh_gateways)
+    }
+}
+
+/// What a service speaks, by the entries that are stored.
+pub fn protocol_of(service: &ServiceId, all: &dyn Resources) -> Protocol {
+    let own = stored::<ServiceDefaults>(all, &service.tenancy, &service.name).unwrap_or_default();
+    own.protocol_under(&stored(all, &service.tenancy, ProxyDefaults::NAME).unwrap_or_default())
+}
+
+/// The entry of this name that holds in a tenancy.
+pub fn stored<T: ResourceType>(all: &dyn Resources, tenancy: &Option<Tenancy>, name: &str) -> Option<T> {
+    all.find(T::TYPE_NAME, &T::SCOPE.clip(tenancy.as_ref()), name)?.data_as()
 }
 
 impl ResourceType for ServiceDefaults {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceDefaults";
     const SCOPE: Scope = Scope::Namespace;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         drop_if_empty(&mut self.transparent_proxy);
         drop_if_empty(&mut self.mesh_gateway);
         drop_if_empty(&mut self.expose);
+        drop_if_empty(&mut self.destination);
+        self.destination.iter_mut().flat_map(|it| &mut it.addresses).for_each(|address| address.make_ascii_lowercase());
     }
 
     fn validate(&self, name: &str, problems: &mut Problems) {
@@ -84,14 +105,16 @@ impl ResourceType for ServiceDefaults {
         if let Some(upstreams) = &self.upstream_config {
             upstreams.find_problems(problems);
         }
+        self.destination.iter().for_each(|destination| destination.find_problems(problems));
         self.find_proxy_problems(problems);
         self.envoy_extensions.iter().for_each(|extension| problems.free_map(&extension.arguments));
     }
 
-    /// An extension is code or a filter in Envoy, which is more than a service's owner is trusted with.
+    /// An extension is code or a filter in Envoy, and a destination takes over its callers' traffic to any address and
+    /// has a gateway dial it. Both are more than a service's owner is trusted with.
     fn authorize(resource: &Resource, data: Option<&Self>, access: Access, caller: &Authorizer) -> Result<(), Refusal> {
         caller.require(Subject::Service.at(access).within(&resource.tenancy).of(&resource.name))?;
-        if data.is_some_and(|data| !data.envoy_extensions.is_empty()) {
+        if data.is_some_and(|data| !data.envoy_extensions.is_empty() || data.destination.is_some()) {
             return authorize_shared(resource, access, caller);
         }
         Ok(())
@@ -106,6 +129,7 @@ impl ResourceType for ServiceDefaults {
 impl ResourceType for ProxyDefaults {
     const TYPE_NAME: &'static str = "mesh.v1.ProxyDefaults";
     const SCOPE: Scope = Scope::Partition;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         drop_if_empty(&mut self.transparent_proxy);
@@ -138,6 +162,7 @@ impl ResourceType for ProxyDefaults {
 impl ResourceType for Mesh {
     const TYPE_NAME: &'static str = "mesh.v1.Mesh";
     const SCOPE: Scope = Scope::Partition;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         drop_if_empty(&mut self.transparent_proxy);
@@ -178,7 +203,7 @@ impl RequestNormalization {
 }
 
 /// Go clients send these blocks whether or not anything is set in them.
-fn drop_if_empty<T: Default + PartialEq>(block: &mut Option<T>) {
+pub(super) fn drop_if_empty<T: Default + PartialEq>(block: &mut Option<T>) {
     block.take_if(|block| *block == T::default());
 }
 
@@ -202,7 +227,7 @@ fn require_consent(
 }
 
 /// Every proxy needs these entries, so anyone may read them.
-fn authorize_shared(resource: &Resource, access: Access, caller: &Authorizer) -> Result<(), Refusal> {
+pub(super) fn authorize_shared(resource: &Resource, access: Access, caller: &Authorizer) -> Result<(), Refusal> {
     match access {
         Access::Read => Ok(()),
         _ => caller.require(Subject::Mesh.at(access).within(&resource.tenancy)),

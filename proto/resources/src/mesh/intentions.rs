@@ -1,6 +1,7 @@
 //! Which service may call which.
 
 mod entry;
+mod groups;
 mod party;
 mod request;
 #[cfg(test)]
@@ -12,7 +13,7 @@ use legation_proto::{Query, Resource, Tenancy, names};
 
 pub use self::{
     entry::seen_from_sources,
-    party::{Breadth, Party},
+    party::{Breadth, Origin, Party},
     request::Ruling,
 };
 use super::{IntentionAction, IntentionSource, JwtProvider, JwtRequirement, ServiceIntentions};
@@ -107,7 +108,7 @@ impl Intentions {
         let entries = [&self.named, &self.wildcard, &self.everywhere].into_iter().zip(Breadth::ALL);
         entries.flat_map(|(entry, destination)| {
             let jwt = entry.jwt.as_ref().filter(|jwt| !jwt.providers.is_empty());
-            let of = move |breadth| entry.sources.iter().filter(move |source| source.breadth() == breadth);
+            let of = move |breadth| entry.callers().filter(move |source| source.breadth() == breadth);
             Breadth::ALL.into_iter().flat_map(of).map(move |source| Intention { source, destination, jwt })
         })
     }

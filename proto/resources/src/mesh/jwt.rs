@@ -44,6 +44,7 @@ pub struct Origin {
 impl ResourceType for JwtProvider {
     const TYPE_NAME: &'static str = "mesh.v1.JwtProvider";
     const SCOPE: Scope = Scope::Partition;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         if self.clock_skew_seconds == 0 {

@@ -33,6 +33,7 @@ impl ProxyDefaults {
         Proxy {
             config: self.config.clone(),
             mode: self.mode,
+            mesh_gateway: self.mesh_gateway,
             transparent_proxy: self.transparent_proxy,
             mutual_tls_mode: self.mutual_tls_mode,
             expose: self.expose.clone(),
@@ -71,6 +72,7 @@ impl ServiceDefaults {
         Proxy {
             config: given.map(|(key, kind)| (key.to_owned(), FreeValue { kind })).collect(),
             mode: self.mode,
+            mesh_gateway: self.mesh_gateway,
             transparent_proxy: self.transparent_proxy,
             mutual_tls_mode: self.mutual_tls_mode,
             expose: self.expose.clone(),
@@ -98,6 +100,7 @@ fn overlay(under: Proxy, over: Proxy) -> Proxy {
             paths: given_or(expose.paths, base_expose.paths),
         }),
         access_logs: over.access_logs.or(under.access_logs),
+        mesh_gateway: over.mesh_gateway.filter(|gateway| gateway.mode != 0).or(under.mesh_gateway),
         envoy_extensions: [under.envoy_extensions, over.envoy_extensions].concat(),
         ..over
     }

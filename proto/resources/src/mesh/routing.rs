@@ -8,12 +8,12 @@ mod splitter;
 
 use std::collections::BTreeSet;
 
-use legation_proto::{Access, Refusal, Resource, ResourceType, Subject, Tenancy, acl::Authorizer};
+use legation_proto::{Access, Refusal, Resource, ResourceType, Subject, acl::Authorizer};
 
 pub use self::pattern::check_pattern;
 pub(super) use self::{
-    fields::{duration, service_name},
-    router::validate_match,
+    fields::{at_most, duration, header_changes, label, service_name},
+    router::{validate_destination, validate_match},
 };
 use super::chain::ServiceId;
 
@@ -56,24 +56,23 @@ fn authorize<T: Steering>(
     caller.require(Subject::Service.at(access).within(&resource.tenancy).of(&resource.name))?;
     let (Some(data), Access::Write) = (data, access) else { return Ok(()) };
     let own = ServiceId::of(resource);
-    let named = BTreeSet::from_iter(data.links().iter().map(|link| own.naming(link.service, link.namespace)));
+    let links = data.links().into_iter().filter(|link| own.is_in_partition(link.partition));
+    let named = BTreeSet::from_iter(links.map(|link| own.naming(link.service, link.namespace)));
     named.iter().try_for_each(|other| caller.require(Subject::Service.read().within(&other.tenancy).of(&other.name)))
 }
 
 fn prepare(data: &impl Steering, resource: &mut Resource) -> Result<(), Refusal> {
-    let home = Tenancy::folded(resource.tenancy.as_ref()).partition;
-    for Link { partition, .. } in data.links().iter().filter(|link| !link.partition.is_empty()) {
-        if Tenancy::folded(Some(&Tenancy { partition: (*partition).into(), ..Tenancy::default() })).partition != home {
-            return Err(Refusal::invalid(format!(
-                "Partition {partition:?}: calls to other partitions are not supported"
-            )));
-        }
+    let home = ServiceId::of(resource);
+    match data.links().into_iter().find(|link| !home.is_in_partition(link.partition)) {
+        Some(Link { partition, .. }) => Err(Refusal::invalid(format!(
+            "Partition {partition:?}: only a service-resolver can send calls to another partition"
+        ))),
+        None => stand_alone(resource),
     }
-    stand_alone(resource)
 }
 
 /// An entry that went with a session or an owner could break a chain with no one there to refuse it.
-pub(super) fn stand_alone(resource: &mut Resource) -> Result<(), Refusal> {
+pub(crate) fn stand_alone(resource: &mut Resource) -> Result<(), Refusal> {
     resource.alias.take_if(|alias| alias.is_empty());
     if resource.alias.is_some() || resource.owner.is_some() || !resource.session.is_empty() {
         return Err(Refusal::invalid(format!("a {} can have no alias, owner or session", resource.type_name)));

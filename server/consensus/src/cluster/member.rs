@@ -1,15 +1,13 @@
 //! What servers tell each other about themselves.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::UNIX_EPOCH,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 
 use crate::{
-    Config, ServerId,
+    Config, ServerId, Swimmer,
     history::History,
+    next_generation,
     server::Shared,
     types::Node,
     wire::{Malformed, Wire, pb},
@@ -25,18 +23,20 @@ pub(crate) struct Member {
     pub id: ServerId,
     pub node: Node,
     pub bootstrap_expect: u32,
-    /// Milliseconds on the server's own clock, and compared with no other's.
     pub generation: u64,
 }
 
 impl Member {
     pub(crate) fn new(id: ServerId, config: &Config) -> Self {
-        Self { id, node: config.node(), bootstrap_expect: config.bootstrap_expect, generation: clock() }
+        Self { id, node: config.node(), bootstrap_expect: config.bootstrap_expect, generation: next_generation(0) }
     }
 }
 
-fn clock() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+impl Swimmer for Member {
+    fn log(&self, is_up: bool) {
+        let Self { id, node, .. } = self;
+        tracing::info!(name = node.name, address = %node.address, %id, "a server is {}", if is_up { "up" } else { "down" });
+    }
 }
 
 /// Nothing else changes within a generation, and an older release may have relayed it without some fields.
@@ -52,9 +52,8 @@ impl foca::Identity for Member {
     /// By id, so that a server which moves is the same member and a wiped one is not.
     type Addr = ServerId;
 
-    /// The step is a second, so that a server whose clock was set back overtakes its old self in few rounds.
     fn renew(&self) -> Option<Self> {
-        Some(Self { generation: clock().max(self.generation.saturating_add(1000)), ..self.clone() })
+        Some(Self { generation: next_generation(self.generation), ..self.clone() })
     }
 
     fn addr(&self) -> ServerId {

@@ -12,7 +12,7 @@ use legation_proto::{
 use legation_resources::{
     acl::Mode,
     mesh::{
-        ServiceIntentions,
+        ComputedExports, ServiceIntentions,
         intentions::{Breadth, Party},
     },
 };
@@ -27,16 +27,24 @@ use crate::{
 
 impl Draft {
     pub(super) fn settle_mesh(&mut self) {
-        let (mut services, mut rows) = (BTreeSet::new(), Vec::new());
-        let is_of_mesh = |key: &Key| key.is_in(Space::Service) || key.is_in(Space::Resource);
+        let (mut services, mut rows, mut regrants) = (BTreeSet::new(), Vec::new(), false);
+        let is_of_mesh =
+            |key: &Key| [Space::Service, Space::Resource, Space::GatewayService].into_iter().any(|it| key.is_in(it));
         for (key, old) in self.replaced.iter().filter(|(key, _)| is_of_mesh(key)) {
             let records = [old.as_ref(), self.tables.record(key)];
             let needed = records.into_iter().flatten().filter_map(virtual_ips::needed_by);
             services.extend(needed.map(|(tenancy, service)| (tenancy.clone(), fold(service))));
             rows.extend(rejudged(&self.tables, records));
+            regrants |= records.into_iter().flatten().any(exports_to_partitions);
+        }
+        // Every grant rests on the mode, so this is what has them all worked out again, at a higher index.
+        if regrants && let Some(mode) = self.tables.resource(Mode::TYPE_NAME, &None, Mode::NAME) {
+            self.insert(Resource { modify_index: self.index, ..mode.clone() });
         }
         for (tenancy, service) in services {
-            if let Some(ip) = self.settle_virtual_ip(tenancy, service) {
+            if let Some(ip) =
+                self.settle_virtual_ip(tenancy, service).filter(|ip| Tenancy::peer_in(&ip.tenancy).is_none())
+            {
                 rows.extend(callers_of(&self.tables, &ip).into_iter().map(|query| (query, ip.key())));
             }
         }
@@ -84,6 +92,11 @@ fn next_serial(tables: &Tables) -> u64 {
     tables.get::<VirtualIpCounter>(&Key::space(Space::VirtualIpCounter)).map_or(0, |counter| counter.next_serial)
 }
 
+fn exports_to_partitions(record: &Record) -> bool {
+    let exports = Resource::in_record(record).and_then(|resource| resource.data_as::<ComputedExports>());
+    exports.is_some_and(|all| all.exports.iter().any(|export| !export.partitions.is_empty()))
+}
+
 /// The query that a source of an intention stands for.
 fn query_of(source: &Party) -> Query {
     match source.breadth() {
@@ -99,8 +112,8 @@ fn callers_of(tables: &Tables, to: &VirtualIp) -> BTreeSet<Query> {
     if upstreams::may_call(&intentions, &unnamed, WILDCARD) {
         return [upstreams::of_anyone(&to.tenancy)].into();
     }
-    let admitted = intentions.by_precedence().filter(|intention| upstreams::admits(intention.source));
-    admitted.map(|intention| query_of(&intention.source.party())).collect()
+    let admitted = intentions.by_precedence().map(|intention| intention.source).filter(|it| upstreams::admits(it));
+    admitted.filter(|source| source.peer.is_empty()).map(|source| query_of(&source.party())).collect()
 }
 
 /// The rows of upstreams that may change as one record replaces another.
@@ -110,12 +123,15 @@ fn rejudged(tables: &Tables, records: [Option<&Record>; 2]) -> Vec<(Query, Key)>
     match entry.type_name.as_str() {
         Mode::TYPE_NAME => {
             let all = tables.under::<VirtualIp>(Key::space(Space::VirtualIp));
+            let all = all.filter(|to| Tenancy::peer_in(&to.tenancy).is_none());
             all.map(|to| (upstreams::of_anyone(&to.tenancy), to.key())).collect()
         }
         ServiceIntentions::TYPE_NAME => {
             let [before, after] = [old, new].map(|entry| {
-                let sources = entry.and_then(|entry| entry.data_as::<ServiceIntentions>()).unwrap_or_default().sources;
-                BTreeSet::from_iter(sources.iter().map(|source| (upstreams::admits(source), source.party())))
+                let entry = entry.and_then(|entry| entry.data_as::<ServiceIntentions>()).unwrap_or_default();
+                BTreeSet::from_iter(
+                    upstreams::local_callers(&entry).map(|source| (upstreams::admits(source), source.party())),
+                )
             });
             let callers = BTreeSet::from_iter(before.symmetric_difference(&after).map(|(_, source)| query_of(source)));
             let destination = Party::destination_of(entry);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use legation_proto::{Bearer, Query, Resource, ResourceType, Row, RowType, Tenancy, query::Kind};
+use legation_proto::{Bearer, Query, Resource, ResourceType, Row, RowType, query::Kind};
 use legation_resources::discovery::{PreparedQuery, find, resolve};
 use prost::Message;
 
@@ -21,18 +21,24 @@ struct Lent {
     token: Bearer,
     grant: Arc<Grant>,
     /// The caller may choose between the service's instances and its proxies.
-    queries: [Query; 2],
+    queries: Vec<Query>,
 }
 
 impl Store {
-    pub(crate) fn grant_of_prepared(&self, tenancy: &Option<Tenancy>, name: &str) -> Grant {
+    pub(crate) fn grant_of_prepared(&self, bearer: &Bearer) -> Grant {
+        let (tenancy, name) = (&bearer.tenancy.as_deref().cloned(), &bearer.prepared_query);
         let all = Query::resources::<PreparedQuery>().within(tenancy);
         let found = find(self.tables.listed::<Resource>(Key::query(&all)).map(|stored| &**stored), name);
         let query = resolve(found.into_iter(), name).ok().map(|resolved| resolved.query);
         let lent = query.filter(|query| !query.token.is_empty()).map(|query| {
             let token = Bearer::token(&query.token);
-            let queries = [false, true].map(|mesh| PreparedQuery { mesh, ..query.clone() }.candidates());
-            Lent { grant: self.grant(&token), token, queries }
+            let stops = [false, true].map(|mesh| PreparedQuery { mesh, ..query.clone() }.stops(&[]));
+            let queries = stops.into_iter().flatten().map(|stop| stop.candidates).collect();
+            Lent {
+                grant: self.grant(&Bearer { datacenter: bearer.datacenter.clone(), ..token.clone() }),
+                token,
+                queries,
+            }
         });
         let index = self.index_of(&all).max(lent.as_ref().map_or(0, |lent| lent.grant.index));
         Grant {

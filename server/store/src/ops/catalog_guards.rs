@@ -3,7 +3,7 @@
 //! A write needs permission on what it replaces as well as on what it stores. Whoever may write a node may delete
 //! anything on it.
 
-use legation_proto::{Check, Node, Refusal, Service, Subject, Tenancy, Verb};
+use legation_proto::{Check, Node, Refusal, Service, ServiceKind, Subject, Tenancy, Verb};
 
 use crate::{
     Grant,
@@ -40,6 +40,10 @@ pub(super) fn service(service: &Service, verb: Verb, current: Option<&Service>, 
         Verb::Delete | Verb::DeleteCas => or_the_node(replaced(), grant, tenancy, node),
         Verb::Set | Verb::Cas | Verb::Ensure => {
             write_service(grant, tenancy, &service.name)?;
+            // Every proxy sends its calls for other clusters to whatever is of this kind.
+            if service.kind() == ServiceKind::MeshGateway {
+                grant.require(Subject::Mesh.write().within(tenancy))?;
+            }
             service.mesh_destination().map_or(Ok(()), |destination| write_service(grant, tenancy, destination))?;
             replaced()
         }

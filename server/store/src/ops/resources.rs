@@ -1,7 +1,7 @@
 //! The writing of resources, through the hooks of their types.
 
 use legation_proto::{Access, Problems, Refusal, Resource, ResourceOp, Session, Verb, names::fold};
-use legation_resources::{REGISTRY, hooks_of};
+use legation_resources::{REGISTRY, hooks_of, mesh::exports::kept_by_servers};
 
 use super::{
     Report, conflict, not_found, operand, owners, status, verb,
@@ -91,6 +91,9 @@ impl Entity for Resource {
             if !verb.stores() {
                 return Ok(());
             }
+            if hooks.is_written_by_servers() {
+                return Err(kept_by_servers(self));
+            }
             // A query by name finds an alias too.
             if let Some(alias) = self.alias.as_ref().filter(|alias| !alias.is_empty()) {
                 hooks.authorize_name(&Self { name: alias.clone(), ..self.clone() }, access, caller)?;
@@ -122,6 +125,7 @@ impl Entity for Resource {
         require_free_names(&self, draft)?;
         draft.put_resource(self.clone(), old.as_deref());
         draft.furnish(&self);
+        draft.settle_imports(&self);
         draft.tell_followers_of(&self);
         draft.show_endpoints(old.as_deref(), &self)
     }
@@ -139,13 +143,14 @@ impl Entity for Resource {
             draft.tell_followers_of(&resource);
             draft.hide_endpoints(&resource);
             draft.evict(&resource);
+            draft.settle_imports(&resource);
             doomed.extend(draft.tables().listed::<Self>(lists::owned_by(&resource.uid)).map(|owned| owned.key()));
         }
     }
 }
 
 impl Draft {
-    fn put_resource(&mut self, resource: Resource, old: Option<&Resource>) {
+    pub(super) fn put_resource(&mut self, resource: Resource, old: Option<&Resource>) {
         let generation = old.filter(|old| old.data == resource.data).map_or(self.index, |old| old.generation);
         self.put_written(Resource { generation, ..resource }, old);
     }
@@ -160,10 +165,14 @@ impl Draft {
         self.put(Resource { written_index, ..resource });
     }
 
-    fn tell_followers_of(&mut self, Resource { tenancy, type_name, name, .. }: &Resource) {
+    /// A copy is left alone: it follows in the primary, which has all that it refers to.
+    pub(super) fn tell_followers_of(&mut self, resource: &Resource) {
+        let Resource { tenancy, type_name, name, .. } = resource;
         for listed in self.listed::<Resource>(lists::following(tenancy, type_name, name)) {
             // Telling an earlier one may have changed or deleted it.
-            let Some(follower) = self.get::<Resource>(&listed.key()) else { continue };
+            let Some(follower) = self.get::<Resource>(&listed.key()).filter(|it| it.origin_index == 0) else {
+                continue;
+            };
             match hooks_of(&follower.type_name).ok().and_then(|hooks| hooks.followed(&follower, self)) {
                 Some(followed) => self.put_written(followed, Some(&follower)),
                 None => follower.delete(self),

@@ -1,6 +1,9 @@
 //! The rows of an answer. A row's key is the key of the record that it shows.
 
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::{
+    collections::BTreeSet,
+    ops::Bound::{Excluded, Included, Unbounded},
+};
 
 use bytes::Bytes;
 use legation_proto::{Check, Instance, KvEntry, Membership, Node, Query, Row, Service, Tenancy, query::Kind};
@@ -35,6 +38,12 @@ impl Tables {
             Some(Kind::NodeSuffix(_)) => only(self.key_if_inhabited(Key::query(query))),
             Some(Kind::ChainEntries(_)) => Box::new(self.keys_after(self.list_of_chain(query), after)),
             Some(Kind::UpstreamsOf(caller)) => Box::new(self.upstreams_after(&query.tenancy, caller, after)),
+            _ if self.gateways_in(query).next().is_some() => {
+                let gateways = self.gateways_in(query).filter(|&key| *key > after);
+                Box::new(
+                    BTreeSet::from_iter(gateways.chain(self.keys_after(Key::query(query), after.clone()))).into_iter(),
+                )
+            }
             _ => Box::new(self.keys_after(Key::query(query), after)),
         };
         let query = query.clone();
@@ -48,7 +57,7 @@ impl Tables {
             Some(Kind::NodeSuffix(_)) => self.key_if_inhabited(Key::query(query)) == Some(&key),
             Some(Kind::ChainEntries(_)) => self.lists.contains(&(self.list_of_chain(query), key.clone())),
             Some(Kind::UpstreamsOf(caller)) => self.is_upstream(&query.tenancy, caller, &key),
-            _ => self.lists.contains(&(Key::query(query), key.clone())),
+            _ => self.lists.contains(&(Key::query(query), key.clone())) || self.gateways_in(query).any(|it| *it == key),
         };
         belongs.then(|| self.render(query, &key)).flatten()
     }
@@ -57,6 +66,7 @@ impl Tables {
         match query.kind.as_ref()? {
             Kind::ServiceNames(_) => self.summaries.get(key)?.summary(query.tenancy.clone()).map(Row::from),
             Kind::Instances(instances) => Some(self.instance(self.get::<Service>(key)?, instances.with_checks).into()),
+            Kind::IngressOf(_) | Kind::MeshGateways(_) => Some(self.instance(self.get::<Service>(key)?, true).into()),
             Kind::AllInstances(_) => Some(self.instance(self.get::<Service>(key)?, false).into()),
             Kind::ChecksWithNodes(_) => {
                 let check = self.get::<Check>(key)?;

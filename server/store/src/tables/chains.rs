@@ -1,14 +1,14 @@
 //! The entries that each discovery chain reads.
 //!
 //! A service with entries of its own has a list of all that its chain reads. The others have nothing stored: they share
-//! the list of the service with no name, which holds the partition's proxy defaults.
+//! the list of the service with no name, which holds the partition's proxy defaults and sameness groups.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use legation_proto::{Query, Refusal, Resource, ResourceType, Scope, Tenancy, query::Kind};
 use legation_resources::mesh::{
-    ProxyDefaults, ServiceRouter,
-    chain::{self, SERVICE_ENTRIES, ServiceId},
+    SamenessGroup, ServiceRouter,
+    chain::{self, SERVICE_ENTRIES, SHARED_ENTRIES, ServiceId},
 };
 use prost::Message;
 
@@ -23,7 +23,7 @@ type Changed = BTreeMap<Query, BTreeSet<Key>>;
 
 /// The lists that an entry is in whatever other entries there are. [`Tables::relist_chains`] adds the rest.
 pub(super) fn lists_of(entry: &Resource) -> Vec<List> {
-    if entry.type_name == ProxyDefaults::TYPE_NAME {
+    if SHARED_ENTRIES.contains(&entry.type_name.as_str()) {
         return vec![List::Answer(query_of(&shared(&entry.tenancy)))];
     } else if !SERVICE_ENTRIES.contains(&entry.type_name.as_str()) {
         return Vec::new();
@@ -121,9 +121,11 @@ impl Tables {
     fn entries_read_by(&self, service: &ServiceId) -> Vec<&Resource> {
         let mut entries =
             chain::entries_of(service, |type_name, tenancy, name| self.resource(type_name, tenancy, name));
-        if entries.iter().all(|entry| entry.type_name == ProxyDefaults::TYPE_NAME) {
-            entries.clear();
+        if entries.iter().all(|entry| SHARED_ENTRIES.contains(&entry.type_name.as_str())) {
+            return Vec::new();
         }
+        let groups = Query::resources::<SamenessGroup>().within(&Scope::Partition.clip(service.tenancy.as_ref()));
+        entries.extend(self.listed::<Resource>(Key::query(&groups)).map(|group| &**group));
         entries
     }
 

@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use legation_proto::{
-    All, Check, InstancesQuery, Query, Resource, ResourceQuery, ResourceType, Scope, Service, Session, Tenancy,
-    names::fold, query::Kind,
+    All, Check, InstancesQuery, Query, Resource, ResourceQuery, ResourceType, Scope, Service, ServiceKind, Session,
+    Tenancy, names::fold, query::Kind,
 };
 use legation_resources::{hooks_of, mesh::ServiceIntentions};
 
-use super::{chains, upstreams, virtual_ips};
+use super::{chains, gateways, upstreams, virtual_ips};
 use crate::{
     key::{Key, Space},
     record::Record,
@@ -58,8 +58,14 @@ pub(super) fn of(record: Option<&Record>) -> Vec<List> {
         Some(Record::Event(event)) => answers(&event.tenancy, [Kind::Events(All {})]).collect(),
         Some(Record::VirtualIp(ip)) => {
             let holder = List::Internal(virtual_ips::holder_of(&ip.address));
-            answers(&ip.tenancy, [Kind::VirtualIp(ip.service.clone())]).chain([holder]).collect()
+            let is_imported = Tenancy::peer_in(&ip.tenancy).is_some();
+            let all = List::Answer(query(&Tenancy::partition_in(&ip.tenancy), Kind::MeshServices(is_imported)));
+            answers(&ip.tenancy, [Kind::VirtualIp(ip.service.clone())]).chain([holder, all]).collect()
         }
+        Some(Record::GatewayService(link)) => vec![
+            List::Answer(query(&link.gateway_tenancy, Kind::GatewayServices(link.gateway.clone()))),
+            List::Internal(gateways::fronting(&link.tenancy, &link.service)),
+        ],
         Some(Record::Authority(_)) => answers(&None, [Kind::CaRoots(All {})]).collect(),
         Some(Record::KvEntry(entry)) if !entry.session.is_empty() => {
             vec![List::Internal(held_by(&entry.tenancy, &entry.session))]
@@ -104,16 +110,20 @@ fn of_resource(resource: &Resource) -> Vec<List> {
     let intentions = (type_name == ServiceIntentions::TYPE_NAME).then(|| List::Answer(Query::intentions()));
     let references = hooks_of(type_name).map(|hooks| hooks.references(resource)).unwrap_or_default();
     let terms = hooks_of(type_name).map(|hooks| hooks.terms(resource)).unwrap_or_default();
+    let is_replicated = hooks_of(type_name).is_ok_and(|hooks| hooks.is_replicated(resource));
+    let replicated = is_replicated.then(|| List::Answer(Query::new(Kind::Replicated(All {}))));
     let internal = names()
         .map(|name| known_as(tenancy, type_name, name))
         .chain(references.iter().map(|to| following(&to.tenancy, to.type_name, &to.name)))
         .chain(terms.iter().map(|term| with_term(tenancy, type_name, term)))
         .chain(upstreams::lists_of(resource))
+        .chain(gateways::lists_of(resource))
         .chain((!session.is_empty()).then(|| held_by(tenancy, session)))
         .chain((*expires_unix_millis > 0).then(|| expiring_at(*expires_unix_millis)));
     answers(tenancy, kinds)
         .chain(owned)
         .chain(intentions)
+        .chain(replicated)
         .chain(internal.map(List::Internal))
         .chain(chains::lists_of(resource))
         .collect()
@@ -135,7 +145,8 @@ pub(crate) fn showing_node(service: &Service) -> impl Iterator<Item = Query> {
 
 /// The queries that show a service with its checks and its node's.
 pub(crate) fn showing_checks(service: &Service) -> impl Iterator<Item = Query> {
-    instances(service, true)
+    let is_mesh_gateway = service.kind() == ServiceKind::MeshGateway;
+    instances(service, true).chain(is_mesh_gateway.then(|| Query::mesh_gateways().within(&service.tenancy)))
 }
 
 fn instances(service: &Service, with_checks: bool) -> impl Iterator<Item = Query> {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use legation_proto::{Resource, Tenancy, names::fold};
+use legation_proto::{Resource, ResourceType, Tenancy, names::fold};
+use legation_resources::tenancy::Partition;
 
 use super::{Tables, lists};
 use crate::{
@@ -37,6 +38,18 @@ impl Store {
     /// The resources that this one owns.
     pub fn owned_by<'a>(&'a self, owner: &Resource) -> impl Iterator<Item = &'a Resource> + use<'a> {
         self.tables.listed::<Resource>(lists::owned_by(&owner.uid)).map(|resource| &**resource)
+    }
+
+    /// The resources that have this one among their references. It need not exist.
+    pub fn followers_of<'a>(&'a self, resource: &Resource) -> impl Iterator<Item = &'a Resource> + use<'a> {
+        let list = lists::following(&resource.tenancy, &resource.type_name, &resource.name);
+        self.tables.listed::<Resource>(list).map(|resource| &**resource)
+    }
+
+    /// The tenancy of each partition.
+    pub fn partitions(&self) -> impl Iterator<Item = Option<Tenancy>> {
+        let all = self.resources_under(Partition::TYPE_NAME, &None, "");
+        all.map(|partition| Tenancy::partition_in(&Tenancy::written(&partition.name, "")))
     }
 
     /// Every resource, of every type and tenancy.

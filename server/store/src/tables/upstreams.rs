@@ -36,7 +36,8 @@ pub(crate) fn is_of_anyone(query: &Query) -> bool {
 /// The queries among `live` for the upstreams of a partition's services. It takes two steps for each tenancy.
 pub(crate) fn in_partition<'a, T>(of: &Option<Tenancy>, live: &'a BTreeMap<Query, T>) -> Vec<&'a Query> {
     let (mut found, mut next) = (Vec::new(), live.range(Query { tenancy: of.clone(), kind: None }..).next());
-    while let Some((Query { tenancy, .. }, _)) = next.filter(|(query, _)| partition(&query.tenancy) == *of) {
+    while let Some((Query { tenancy, .. }, _)) = next.filter(|(query, _)| Tenancy::partition_in(&query.tenancy) == *of)
+    {
         let from = live.range(Query { tenancy: tenancy.clone(), kind: Some(Kind::UpstreamsOf(String::new())) }..);
         let is_wanted = |query: &&Query| query.tenancy == *tenancy && matches!(query.kind, Some(Kind::UpstreamsOf(_)));
         found.extend(from.map(|(query, _)| query).take_while(is_wanted));
@@ -52,9 +53,13 @@ pub(crate) fn partition(tenancy: &Option<Tenancy>) -> Option<Tenancy> {
 }
 
 /// The lists of the callers that an entry of intentions does not deny outright.
-pub(super) fn lists_of(resource: &Resource) -> impl Iterator<Item = Key> {
-    let sources = resource.data_as::<ServiceIntentions>().unwrap_or_default().sources;
-    sources.into_iter().filter(admits).map(|source| admitting(&source.name))
+pub(super) fn lists_of(resource: &Resource) -> Vec<Key> {
+    let entry = resource.data_as::<ServiceIntentions>().unwrap_or_default();
+    local_callers(&entry).filter(|source| admits(source)).map(|source| admitting(&source.name)).collect()
+}
+
+pub(crate) fn local_callers(entry: &ServiceIntentions) -> impl Iterator<Item = &IntentionSource> {
+    entry.callers().filter(|source| source.peer.is_empty())
 }
 
 pub(crate) fn admits(source: &IntentionSource) -> bool {

@@ -1,6 +1,8 @@
 //! Which names need a virtual IP, and how instances show it.
 
-use legation_proto::{InstancesQuery, Service, ServiceAddress, Tenancy, VirtualIp, names::fold, query::Kind};
+use legation_proto::{
+    InstancesQuery, Service, ServiceAddress, ServiceKind, Tenancy, VirtualIp, names::fold, query::Kind,
+};
 
 use super::{Tables, lists};
 use crate::{
@@ -25,6 +27,7 @@ pub(crate) fn holder_of(address: &str) -> Key {
 pub(crate) fn needed_by(record: &Record) -> Option<(&Option<Tenancy>, &str)> {
     match record {
         Record::Service(service) => Some((&service.tenancy, service.mesh_destination()?)),
+        Record::GatewayService(link) => Some((&link.tenancy, &link.service)),
         Record::Resource(entry) if ROUTING_TYPES.contains(&entry.type_name.as_str()) => {
             Some((&entry.tenancy, &entry.name))
         }
@@ -36,6 +39,7 @@ impl Tables {
     pub(crate) fn needs_virtual_ip(&self, tenancy: &Option<Tenancy>, service: &str) -> bool {
         let in_mesh = Kind::Instances(InstancesQuery { service: service.into(), mesh: true, with_checks: false });
         self.key_if_inhabited(Key::query(&lists::query(tenancy, in_mesh))).is_some()
+            || self.links_to(tenancy, service, ServiceKind::TerminatingGateway).next().is_some()
             || ROUTING_TYPES.iter().any(|type_name| self.resource(type_name, tenancy, service).is_some())
     }
 

@@ -1,9 +1,11 @@
 //! Random commands over a few names, so that they often collide.
 
 use legation_proto::{
-    InstancesQuery, LIVENESS_CHECK, MemberList, Proxy, RequestId, ResourceQuery, ResourceType, ServiceKind,
-    SessionBehavior, SessionList,
+    Import, Instance, InstancesQuery, LIVENESS_CHECK, MemberList, PeerIdentity, Proxy, RequestId, ResourceQuery,
+    ResourceType, ServiceKind, SessionBehavior, SessionList, Tenancy,
 };
+use legation_resources::mesh::{IngressGateway, IngressListener, IngressService, LinkedService, TerminatingGateway};
+use legation_resources::peering::Peering;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
@@ -12,6 +14,7 @@ const NODES: [&str; 4] = ["a", "A", "ab", "b.x"];
 const SERVICES: [&str; 3] = ["web", "Web", "db"];
 const SERVICE_IDS: [&str; 3] = ["one", "One", "two"];
 const CHECKS: [&str; 3] = ["disk", "ping", LIVENESS_CHECK];
+const PEER: &str = "far";
 const TAGS: [&str; 3] = ["x", "y", "z"];
 const KEYS: [&str; 8] = ["", "a", "a/", "a/b", "a/c", "a/é", "a/è/d", "b"];
 const SESSIONS: [&str; 3] = ["s1", "s2", "s3"];
@@ -29,6 +32,9 @@ pub(super) fn queries() -> Vec<Query> {
         Kind::CaRoots(ALL),
         Kind::Members(ALL),
         Kind::Events(ALL),
+        Kind::MeshGateways(ALL),
+        Kind::MeshServices(false),
+        Kind::MeshServices(true),
         Kind::Resources(ServiceIntentions::TYPE_NAME.into()),
         Kind::Resources(PreparedQuery::TYPE_NAME.into()),
     ];
@@ -41,7 +47,10 @@ pub(super) fn queries() -> Vec<Query> {
     for_each(&["127.0.0.1", "127.0.0.2"], &[Kind::AtAddress]);
     for_each(&["x"], &[Kind::NodeSuffix]);
     for_each(&SESSIONS, &[Kind::Session]);
-    for_each(&SERVICES, &[Kind::ServiceChecks, Kind::VirtualIp, Kind::UpstreamsOf]);
+    for_each(
+        &SERVICES,
+        &[Kind::ServiceChecks, Kind::VirtualIp, Kind::UpstreamsOf, Kind::GatewayServices, Kind::IngressOf],
+    );
     kinds.extend(STATUSES.map(|status| Kind::ChecksWithStatus(status.into())));
     for name in SERVICES {
         kinds.push(Kind::Resource(ResourceQuery { type_name: ServiceIntentions::TYPE_NAME.into(), name: name.into() }));
@@ -49,7 +58,23 @@ pub(super) fn queries() -> Vec<Query> {
             kinds.push(Kind::Instances(InstancesQuery { service: name.into(), mesh, with_checks }));
         }
     }
-    kinds.into_iter().map(Query::new).collect()
+    let imported = [
+        Query::new(Kind::Nodes(ALL)),
+        Query::new(Kind::ServiceNames(ALL)),
+        Query::health("web"),
+        Query::mesh_health("web"),
+    ];
+    kinds
+        .into_iter()
+        .map(Query::new)
+        .chain(imported.map(|query| query.within(&Tenancy::of_peer(&None, PEER))))
+        .collect()
+}
+
+fn peering() -> Resource {
+    let remote =
+        PeerIdentity { id: uuid(1), trust_domain: "far.consul".into(), datacenter: "dc9".into(), ..Default::default() };
+    Resource { uid: "first".into(), ..Resource::new(PEER, &Peering { remote: Some(remote), ..Peering::default() }) }
 }
 
 pub(super) struct Commands {
@@ -89,6 +114,7 @@ impl Commands {
                 self.queued = restoring(self.rng.random(), &backup).into_iter().rev().collect();
                 initialize("dc2")
             }
+            13..20 => command::Kind::Import(self.import().into()),
             _ => command::Kind::Change(Change::with_results((0..self.pick([1, 1, 1, 3])).map(|_| self.op()))),
         }
     }
@@ -96,7 +122,7 @@ impl Commands {
     fn op(&mut self) -> Op {
         use Verb::*;
         let verb = self.pick([Set, Set, Set, Set, Set, Set, Ensure, Cas, Get, Delete, DeleteCas]);
-        match self.rng.random_range(0..44) {
+        match self.rng.random_range(0..50) {
             0..3 => Op::node(verb, self.node()),
             3..5 => Op::join(self.node()),
             5 => Op::leave(self.node()),
@@ -115,6 +141,8 @@ impl Commands {
                 let session = if self.rng.random() { self.pick(SESSIONS) } else { "" };
                 Op::resource(verb, prepared(self.pick(SERVICES), alias, session))
             }
+            44..48 => Op::resource(verb, self.gateway_entry()),
+            48..50 => Op::resource(verb, peering()),
             31 => Op::fire(event(self.pick(TAGS))),
             _ => {
                 use KvVerb::*;
@@ -134,11 +162,46 @@ impl Commands {
         let tags = (0..self.pick([0, 1, 2])).map(|_| self.pick(TAGS).into()).collect();
         let plain = Service { tags, ..service(self.pick(NODES), self.pick(SERVICE_IDS), self.pick(SERVICES)) };
         let proxy = Proxy { destination_service_name: self.pick(SERVICES).into(), ..Proxy::default() };
-        match self.rng.random_range(0..4) {
+        let gateway =
+            self.pick([ServiceKind::MeshGateway, ServiceKind::TerminatingGateway, ServiceKind::IngressGateway]);
+        match self.rng.random_range(0..6) {
+            4.. => Service { kind: gateway.into(), port: 1, ..plain },
             0 => Service { kind: ServiceKind::ConnectProxy.into(), port: 1, proxy: Some(proxy.into()), ..plain },
             1 => Service { connect_native: true, address: "127.0.0.2".into(), ..plain },
             _ => plain,
         }
+    }
+
+    fn gateway_entry(&mut self) -> Resource {
+        let (gateway, name) = (self.pick(SERVICES), self.pick(["web", "db", "*"]).to_owned());
+        let entry = if name == "*" || self.rng.random() {
+            Resource::new(gateway, &TerminatingGateway { services: vec![LinkedService { name, ..Default::default() }] })
+        } else {
+            let listener = IngressListener {
+                port: self.pick([1, 2]),
+                services: vec![IngressService { name, ..Default::default() }],
+                ..Default::default()
+            };
+            Resource::new(gateway, &IngressGateway { listeners: vec![listener], ..Default::default() })
+        };
+        Resource { uid: "first".into(), ..entry }
+    }
+
+    /// As an importer sends it: a node's name is spelt one way, and no gateway is among its services.
+    fn import(&mut self) -> Import {
+        let node = node(self.pick(["a", "ab"]));
+        let service = Service { node: node.name.clone(), connect_native: false, ..self.service() };
+        let service = Service { kind: if service.proxy.is_some() { service.kind } else { 0 }, ..service };
+        let check = Check {
+            service_name: service.name.clone(),
+            ..check(&node.name, &service.id, &service.id, self.pick(STATUSES))
+        };
+        let mut import = Import { peering: Some(peering().id()), ..Import::default() };
+        match self.rng.random_range(0..3) {
+            0 => import.gone.push(service),
+            _ => import.instances.push(Instance { node: Some(node), service: Some(service), checks: vec![check] }),
+        }
+        import
     }
 
     fn session(&mut self) -> Session {

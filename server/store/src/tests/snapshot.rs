@@ -41,7 +41,10 @@ fn the_first_format_still_opens() {
     draft.insert(authority);
     sample.store.tables = draft.commit(&mut crate::Touched::default());
     let (known, marks) = (&opened.store.tables.marks.standing, &mut sample.store.tables.marks.standing);
-    *marks = marks.clone().into_iter().filter(|(key, _)| known.contains_key(key)).collect();
+    let of_empty_store = Store::default().tables.marks.standing;
+    let was_written = |key: &crate::key::Key| known.get(key) != of_empty_store.get(key);
+    *marks = marks.clone().into_iter().filter(|(key, _)| was_written(key)).collect();
+    marks.extend(of_empty_store.clone().into_iter().filter(|(key, _)| !was_written(key)));
     assert_eq!(opened.snapshot(), sample.snapshot());
     let instance = opened.read::<Instance>(Query::health("web").kind.unwrap()).remove(0);
     assert_eq!((instance.health(), instance.node.unwrap().name), (Health::Passing, "Edge".into()));

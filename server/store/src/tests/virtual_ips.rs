@@ -112,7 +112,7 @@ fn upstreams_are_what_the_intentions_allow_and_touches_keep_them_so() {
                 let action = *[IntentionAction::Allow, IntentionAction::Deny].get(rng.random_range(0..4))?;
                 Some(IntentionSource { name: name.into(), action: action.into(), ..IntentionSource::default() })
             });
-            let entry = ServiceIntentions { sources: sources.collect(), jwt: None };
+            let entry = ServiceIntentions { sources: sources.collect(), jwt: None, members: Vec::new() };
             let entry = Resource { uid: "first".into(), ..Resource::new(destination, &entry) };
             replica.attempt([match rng.random_range(0..10) {
                 0..3 => set_service(proxy(service, service)),

@@ -15,7 +15,7 @@ use envoy_types::util::pack_any;
 use legation_proto::Protocol;
 use legation_resources::mesh::extensions::{Authz, AuthzApi, AuthzHttp, AuthzServer, HeaderPattern, TextMatch};
 
-use crate::ConnectProxy;
+use crate::Base;
 use crate::generate::{clusters, local, parts};
 use crate::resources::Resources;
 
@@ -34,7 +34,7 @@ fn local_cluster(address: SocketAddr, api: &AuthzApi) -> (String, Protocol) {
     (format!("ext_authz_{protocol}_{address}").replace(['.', ':', '[', ']'], "_"), protocol)
 }
 
-pub(super) fn filter(proxy: &ConnectProxy, authz: &Authz, is_http: bool) -> Result<Any, String> {
+pub(super) fn filter(proxy: &Base, authz: &Authz, is_http: bool) -> Result<Any, String> {
     let ((cluster, protocol), host) = match &authz.server {
         AuthzServer::Local(address) => (local_cluster(*address, &authz.api), address.to_string()),
         AuthzServer::Upstream(upstream) => (super::upstream(proxy, upstream)?, upstream.name.clone()),

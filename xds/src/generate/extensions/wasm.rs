@@ -12,10 +12,10 @@ use envoy_types::pb::google::protobuf::{Any, StringValue, UInt32Value};
 use envoy_types::util::pack_any;
 use legation_resources::mesh::extensions::{Download, Wasm, WasmCode};
 
-use crate::ConnectProxy;
+use crate::Base;
 use crate::generate::parts;
 
-pub(super) fn filter(proxy: &ConnectProxy, wasm: &Wasm, required: bool) -> Result<Any, String> {
+pub(super) fn filter(proxy: &Base, wasm: &Wasm, required: bool) -> Result<Any, String> {
     let pack = |plugin, vm| {
         let config = Some(PluginConfig { vm: Some(Vm::VmConfig(vm)), ..plugin });
         if wasm.is_http {
@@ -54,7 +54,7 @@ fn text(text: &str) -> Option<Any> {
     (!text.is_empty()).then(|| pack_any(StringValue { value: text.into() }))
 }
 
-fn code(proxy: &ConnectProxy, code: &WasmCode) -> Result<Specifier, String> {
+fn code(proxy: &Base, code: &WasmCode) -> Result<Specifier, String> {
     Ok(match code {
         WasmCode::File(path) => {
             let specifier = Some(data_source::Specifier::Filename(path.clone()));

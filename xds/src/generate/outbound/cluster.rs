@@ -1,25 +1,22 @@
 //! How an upstream's endpoints are reached, picked among, limited and given up on.
 
-use std::time::Duration;
-
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{
-    ClusterDiscoveryType, CommonLbConfig, DiscoveryType, EdsClusterConfig, LbConfig, LbPolicy, LeastRequestLbConfig,
-    RingHashLbConfig, TransportSocketMatch,
+    LbConfig, LbPolicy, LeastRequestLbConfig, RingHashLbConfig, TransportSocketMatch,
 };
 use envoy_types::pb::envoy::config::cluster::v3::{
     CircuitBreakers, Cluster, OutlierDetection, circuit_breakers::Thresholds,
 };
 use envoy_types::pb::envoy::config::core::v3::TransportSocket;
-use envoy_types::pb::envoy::r#type::v3::Percent;
 use envoy_types::pb::google::protobuf::{BoolValue, UInt32Value, UInt64Value};
+use legation_proto::Tenancy;
 use legation_resources::mesh::{LoadBalancer, LoadBalancerPolicy, PassiveHealthCheck, UpstreamLimits};
 
 use super::pool::{Pool, Tier, spiffe_id};
 use super::{members, positive};
-use crate::ConnectProxy;
+use crate::Base;
 use crate::generate::{clusters, parts, tls};
 
-pub(super) fn of(pool: &Pool, proxy: &ConnectProxy) -> Cluster {
+pub(super) fn of(pool: &Pool, proxy: &Base) -> Cluster {
     let settings = pool.upstream.destination.settings(&proxy.sidecar.tenancy, &proxy.defaults);
     let (lb_policy, lb_config) = pool.resolution.load_balancer.as_ref().map(balancing).unwrap_or_default();
     let failover = pool.tiers.iter().skip(1).map(|tier| TransportSocketMatch {
@@ -27,36 +24,33 @@ pub(super) fn of(pool: &Pool, proxy: &ConnectProxy) -> Cluster {
         r#match: Some(members::mark(tier)),
         transport_socket: Some(socket(tier, proxy)),
     });
-    let service_name = pool.endpoints_name.clone();
     let cluster = Cluster {
-        name: pool.name.clone(),
-        cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
-        eds_cluster_config: Some(EdsClusterConfig { eds_config: Some(parts::ads()), service_name }),
         transport_socket: pool.tiers.first().map(|tier| socket(tier, proxy)),
         transport_socket_matches: failover.collect(),
         connect_timeout: pool.tiers.first().map(|tier| parts::duration(tier.target.connect_timeout)),
         lb_policy: lb_policy.into(),
         lb_config,
-        common_lb_config: Some(CommonLbConfig {
-            // By default, Envoy sends to failed instances too once they are the majority.
-            healthy_panic_threshold: Some(Percent { value: 0.0 }),
-            // By default, it sits on a change of health or weight for up to a second.
-            update_merge_window: Some(parts::duration(Duration::ZERO)),
-            ..Default::default()
-        }),
         circuit_breakers: settings.limits.map(circuit_breakers),
         outlier_detection: Some(settings.passive_health_check.map(outlier_detection).unwrap_or_default()),
-        ..Default::default()
+        ..clusters::discovered(pool.name.clone(), pool.endpoints_name.clone())
     };
     clusters::speaking(pool.upstream.chain.protocol, cluster)
 }
 
-fn socket(tier: &Tier, proxy: &ConnectProxy) -> TransportSocket {
-    let server_name = if tier.target.external_sni.is_empty() { &tier.server_name } else { &tier.target.external_sni };
-    tls::outbound(proxy, server_name, &spiffe_id(tier.id, &proxy.identity.roots))
+fn socket(tier: &Tier, proxy: &Base) -> TransportSocket {
+    let roots = &proxy.identity.roots;
+    match &tier.target.provenance {
+        Some(imported) => {
+            tls::outbound(proxy, &imported.server_name, &imported.spiffe_id, Tenancy::peer_in(&tier.id.tenancy))
+        }
+        None if tier.target.external_sni.is_empty() => {
+            tls::outbound(proxy, &tier.server_name, &spiffe_id(tier.id, roots), None)
+        }
+        None => tls::outbound(proxy, &tier.target.external_sni, &spiffe_id(tier.id, roots), None),
+    }
 }
 
-fn balancing(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
+pub(in crate::generate) fn balancing(balancer: &LoadBalancer) -> (LbPolicy, Option<LbConfig>) {
     match balancer.policy() {
         LoadBalancerPolicy::Unspecified | LoadBalancerPolicy::RoundRobin => (LbPolicy::RoundRobin, None),
         LoadBalancerPolicy::Random => (LbPolicy::Random, None),

@@ -6,7 +6,7 @@ use legation_resources::mesh::HeaderChanges;
 use crate::generate::parts;
 
 /// The headers to add or set, and the names of those to remove, which Envoy does first.
-pub(super) fn changes(changes: Option<&HeaderChanges>) -> (Vec<HeaderValueOption>, Vec<String>) {
+pub(in crate::generate) fn changes(changes: Option<&HeaderChanges>) -> (Vec<HeaderValueOption>, Vec<String>) {
     let Some(HeaderChanges { add, set, remove }) = changes else { return Default::default() };
     let add = add.iter().map(|header| option(header, HeaderAppendAction::AppendIfExistsOrAdd));
     let set = set.iter().map(|header| option(header, HeaderAppendAction::OverwriteIfExistsOrAdd));

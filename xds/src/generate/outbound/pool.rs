@@ -2,7 +2,7 @@
 //!
 //! No two upstreams share a cluster, since each has its own protocol, timeout and limits.
 
-use legation_proto::{CaRoots, UpstreamKind};
+use legation_proto::{CaRoots, Tenancy, UpstreamKind};
 use legation_resources::mesh::chain::{Resolution, Target, TargetId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -37,9 +37,13 @@ impl<'a> Pool<'a> {
             // A chain for TCP has one resolution, and its cluster keeps the name of what is called.
             let named_for = if chain.protocol.is_http() { id } else { &chain.service };
             let name = cluster_name(upstream, named_for, roots);
-            let others = tiers.iter().enumerate().filter(|(rank, tier)| *rank > 0 || tier.id != named_for);
+            let others = tiers
+                .iter()
+                .enumerate()
+                .filter(|(rank, tier)| *rank > 0 || tier.id != named_for || tier.target.provenance.is_some());
             let endpoints_name = others.fold(name.clone(), |name, (rank, tier)| {
-                format!("{name}{}{}", if rank == 0 { '=' } else { '>' }, tier.server_name)
+                let asked_for = tier.target.provenance.as_ref().map_or(&tier.server_name, |it| &it.server_name);
+                format!("{name}{}{asked_for}", if rank == 0 { '=' } else { '>' })
             });
             Self { upstream, resolution, name, endpoints_name, tiers }
         };
@@ -48,10 +52,11 @@ impl<'a> Pool<'a> {
 }
 
 /// Tells a destination from every other, and has no dot.
-pub(super) fn label(destination: &Destination) -> String {
-    let tenancy = destination.tenancy.iter().flat_map(|tenancy| [&tenancy.namespace, &tenancy.partition]);
-    let parts = [&destination.name].into_iter().chain(tenancy);
-    let label = Vec::from_iter(parts.map(|part| utf8_percent_encode(part, RESERVED_IN_LABEL).to_string())).join("+");
+pub(in crate::generate) fn label(destination: &Destination) -> String {
+    let Tenancy { partition, namespace, peer } = destination.tenancy.clone().unwrap_or_default();
+    let subset = destination.outside.as_ref().map_or("", |outside| &outside.subset);
+    let parts = [&destination.name, &namespace, &partition, &peer, &destination.datacenter, subset];
+    let label = parts.map(|part| utf8_percent_encode(part, RESERVED_IN_LABEL).to_string()).join("+");
     match destination.kind {
         UpstreamKind::Service => label.trim_end_matches('+').into(),
         UpstreamKind::PreparedQuery => format!("query={}", label.trim_end_matches('+')),
@@ -60,15 +65,26 @@ pub(super) fn label(destination: &Destination) -> String {
 
 /// The target's server name, after the upstream's label unless the name itself says whose it is.
 pub(super) fn cluster_name(upstream: &Upstream, target: &TargetId, roots: &CaRoots) -> String {
-    let (Destination { kind, tenancy, name, .. }, server_name) = (&upstream.destination, server_name(target, roots));
+    let (to, server_name) = (&upstream.destination, server_name(target, roots));
+    let is_plain = to.kind == UpstreamKind::Service && to.datacenter.is_empty() && to.outside.is_none();
     // The service `v1.api` has the server name of a subset of `api`.
-    if *kind == UpstreamKind::Service && (tenancy, name) == (&target.tenancy, &target.service) && !name.contains('.') {
+    if is_plain && (&to.tenancy, &to.name) == (&target.tenancy, &target.service) && !to.name.contains('.') {
         return server_name;
     }
     format!("{}~{server_name}", label(&upstream.destination))
 }
 
-fn server_name(target: &TargetId, roots: &CaRoots) -> String {
+/// What callers ask for. A peer has its own names, so for an imported service this is only what Envoy shows.
+pub(in crate::generate) fn server_name(target: &TargetId, roots: &CaRoots) -> String {
+    if let Some(place) = target.tenancy.as_ref().filter(|place| !place.peer.is_empty()) {
+        let (service, namespace) = (utf8_percent_encode(&target.service, RESERVED_IN_LABEL), place.namespace_name());
+        return format!(
+            "{service}.{namespace}.{}.{}.external.{}",
+            place.partition_name(),
+            place.peer,
+            roots.trust_domain
+        );
+    }
     let name = home_of(target, roots).server_name(target.tenancy.as_ref(), &target.service);
     if target.subset.is_empty() { name } else { format!("{}.{name}", target.subset) }
 }
@@ -78,5 +94,5 @@ pub(super) fn spiffe_id(target: &TargetId, roots: &CaRoots) -> String {
 }
 
 fn home_of(target: &TargetId, roots: &CaRoots) -> CaRoots {
-    CaRoots { trust_domain: roots.trust_domain.clone(), datacenter: target.datacenter.clone(), ..Default::default() }
+    CaRoots::naming(&roots.trust_domain, &target.datacenter)
 }

@@ -8,8 +8,8 @@ use envoy_types::pb::envoy::config::route::v3::route_action::hash_policy::{
 };
 use envoy_types::pb::envoy::config::route::v3::route_action::{self, ClusterSpecifier};
 use envoy_types::pb::envoy::config::route::v3::{
-    self as envoy, RetryPolicy, RouteAction, RouteConfiguration, VirtualHost, WeightedCluster, route::Action,
-    weighted_cluster::ClusterWeight,
+    self as envoy, DirectResponseAction, RetryPolicy, RouteAction, RouteConfiguration, VirtualHost, WeightedCluster,
+    route::Action, weighted_cluster::ClusterWeight,
 };
 use envoy_types::pb::envoy::extensions::retry::host::previous_hosts::v3::PreviousHostsPredicate;
 use envoy_types::pb::google::protobuf::{BoolValue, UInt32Value};
@@ -18,10 +18,10 @@ use legation_proto::CaRoots;
 use legation_resources::mesh::chain::{Next, Resolution, Share};
 use legation_resources::mesh::{CookieConfig, HashField, HashPolicy, Route, RouteDestination};
 
-use super::pool::cluster_name;
+use super::pool::{cluster_name, label};
 use super::{headers, matching, positive};
 use crate::generate::parts;
-use crate::{ConnectProxy, Upstream};
+use crate::{Base, Upstream};
 
 /// Envoy's, for a route that sets none.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -31,36 +31,50 @@ const REDRAWS: i64 = 5;
 /// The failures after which no application has seen the request.
 const UNSENT: [&str; 2] = ["connect-failure", "refused-stream"];
 
-pub(super) fn of(name: String, upstream: &Upstream, proxy: &ConnectProxy) -> RouteConfiguration {
-    let (chain, roots) = (&upstream.chain, &proxy.identity.roots);
-    let mut routes = Vec::from_iter(chain.routes.iter().map(|(given, next)| route(given, next, upstream, roots)));
-    if routes.is_empty() {
-        routes.push(route(&Route::default(), &chain.next, upstream, roots));
-    }
+/// One share of a route's requests, and the upstream whose target takes it.
+pub(in crate::generate) type Leg<'a> = (&'a Upstream, Share);
+
+pub(in crate::generate) fn table(name: String, virtual_hosts: Vec<VirtualHost>, proxy: &Base) -> RouteConfiguration {
     RouteConfiguration {
-        virtual_hosts: vec![VirtualHost {
-            name: name.clone(),
-            domains: vec!["*".into()],
-            routes,
-            ..Default::default()
-        }],
         name,
+        virtual_hosts,
+        ignore_port_in_host_matching: true,
         validate_clusters: proxy.defaults.mesh.validate_clusters.then_some(BoolValue { value: true }),
         ..Default::default()
     }
 }
 
-fn route(route: &Route, next: &Next, upstream: &Upstream, roots: &CaRoots) -> envoy::Route {
+/// Sends the requests for these domains through an upstream's router.
+pub(in crate::generate) fn host(domains: Vec<String>, upstream: &Upstream, proxy: &Base) -> VirtualHost {
+    let (chain, roots) = (&upstream.chain, &proxy.identity.roots);
+    let mut routes =
+        Vec::from_iter(chain.routes.iter().map(|(given, next)| route(given, &legs(upstream, next), roots)));
+    if routes.is_empty() {
+        routes.push(route(&Route::default(), &legs(upstream, &chain.next), roots));
+    }
+    VirtualHost { name: label(&upstream.destination), domains, routes, ..Default::default() }
+}
+
+pub(in crate::generate) fn legs<'a>(upstream: &'a Upstream, next: &Next) -> Vec<Leg<'a>> {
+    match next {
+        Next::Target(target) => vec![(upstream, Share::whole(target.clone()))],
+        Next::Split(_, shares) => shares.iter().map(|share| (upstream, share.clone())).collect(),
+    }
+}
+
+/// With no leg, its requests are answered with an error.
+pub(in crate::generate) fn route(route: &Route, legs: &[Leg], roots: &CaRoots) -> envoy::Route {
     let (http, to) = (route.r#match.clone().and_then(|it| it.http), route.destination.clone().unwrap_or_default());
-    let (cluster, targets) = match next {
-        Next::Target(target) => (ClusterSpecifier::Cluster(cluster_name(upstream, target, roots)), vec![target]),
-        Next::Split(_, shares) => {
-            let clusters = shares.iter().map(|share| leg(share, upstream, roots)).collect();
-            let split = ClusterSpecifier::WeightedClusters(WeightedCluster { clusters, ..Default::default() });
-            (split, shares.iter().map(|share| &share.target).collect())
+    let cluster = match legs {
+        [(upstream, only)] if [&only.request_headers, &only.response_headers] == [&Default::default(); 2] => {
+            ClusterSpecifier::Cluster(cluster_name(upstream, &only.target, roots))
+        }
+        _ => {
+            let clusters = legs.iter().map(|(upstream, share)| leg(share, upstream, roots)).collect();
+            ClusterSpecifier::WeightedClusters(WeightedCluster { clusters, ..Default::default() })
         }
     };
-    let resolutions = Vec::from_iter(targets.into_iter().filter_map(|target| upstream.chain.resolutions.get(target)));
+    let resolutions = Vec::from_iter(legs.iter().filter_map(|(to, share)| to.chain.resolutions.get(&share.target)));
     let action = RouteAction {
         cluster_specifier: Some(cluster),
         prefix_rewrite: to.prefix_rewrite.clone(),
@@ -74,7 +88,10 @@ fn route(route: &Route, next: &Next, upstream: &Upstream, roots: &CaRoots) -> en
     let (response_headers_to_add, response_headers_to_remove) = headers::changes(to.response_headers.as_ref());
     envoy::Route {
         r#match: Some(matching::route_match(&http.unwrap_or_default())),
-        action: Some(Action::Route(action)),
+        action: Some(match legs {
+            [] => Action::DirectResponse(DirectResponseAction { status: 500, ..Default::default() }),
+            _ => Action::Route(action),
+        }),
         request_headers_to_add,
         request_headers_to_remove,
         response_headers_to_add,
@@ -130,7 +147,7 @@ fn retry_policy(to: &RouteDestination) -> Option<RetryPolicy> {
 }
 
 /// A route has one list for all the legs of a split: that of the first which has any.
-fn hash_policies(resolutions: &[&Resolution]) -> Vec<route_action::HashPolicy> {
+pub(in crate::generate) fn hash_policies(resolutions: &[&Resolution]) -> Vec<route_action::HashPolicy> {
     let balancers = resolutions.iter().filter_map(|resolution| resolution.load_balancer.as_ref());
     let policies = balancers.map(|balancer| &balancer.hash_policies).find(|policies| !policies.is_empty());
     policies.into_iter().flatten().filter_map(hash_policy).collect()

@@ -22,7 +22,7 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatc
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherType, OnMatch, on_match};
 use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher, string_matcher};
 use envoy_types::util::pack_any;
-use legation_resources::mesh::intentions::{Breadth, Party};
+use legation_resources::mesh::intentions::{Breadth, Origin, Party};
 
 use crate::generate::callers::{Callers, Ids};
 use crate::generate::parts;
@@ -30,49 +30,62 @@ use crate::resources::RUNTIME_LAYER;
 
 /// Envoy ties a filter's name to one type, so the name says which protocol this is for.
 const NAME: &str = "intentions.tcp";
-/// Present in the runtime if the default is to deny.
-const DENY_OTHERS: &str = "legation.intentions.deny_others";
 
-/// The filter's place in a listener.
-pub(in crate::generate) fn reference() -> Filter {
-    Filter { name: NAME.into(), config_type: Some(ConfigType::ConfigDiscovery(super::discovered::<Rbac>())) }
+/// The filter's place in a listener. A `scope` tells apart the services of one proxy.
+pub(in crate::generate) fn reference(scope: &str) -> Filter {
+    let config_type = Some(ConfigType::ConfigDiscovery(super::discovered::<Rbac>()));
+    Filter { name: format!("{NAME}{scope}"), config_type }
 }
 
-pub(in crate::generate) fn filter(callers: &Callers) -> TypedExtensionConfig {
+pub(in crate::generate) fn filter(scope: &str, callers: &Callers) -> TypedExtensionConfig {
     let mut verdicts = Vec::from_iter(&callers.verdicts);
     verdicts.sort_by_key(|(party, _)| party.breadth());
-    let rules = verdicts.into_iter().map(|(party, &allowed)| {
-        let outcome = if allowed && party.breadth() == Breadth::Service { look_up(party) } else { verdict(allowed) };
-        (is(Ids::new(party, &callers.trust_domain)), outcome)
+    let rules = verdicts.into_iter().filter_map(|(party, &allowed)| {
+        let is_by_name = allowed && party.breadth() == Breadth::Service;
+        Some((is(callers.realms.ids_of(party)?), if is_by_name { look_up(scope, party) } else { verdict(allowed) }))
     });
+    // A peer's roots also sign for its other partitions, which are no peers.
+    let strangers = callers.realms.trust_domains().skip(1).map(|domain| (is(Ids::of_domain(domain)), verdict(false)));
     let config = Rbac {
-        matcher: Some(first_match(rules, callers.allow_others)),
+        matcher: Some(first_match(rules.chain(strangers), callers.allow_others)),
         stat_prefix: "connect_authz".into(),
         enforcement_type: EnforcementType::Continuous.into(),
         ..Default::default()
     };
-    TypedExtensionConfig { name: NAME.into(), typed_config: Some(pack_any(config)) }
+    TypedExtensionConfig { name: format!("{NAME}{scope}"), typed_config: Some(pack_any(config)) }
 }
 
 /// The verdicts, for the filters of the connections that are open.
-pub(in crate::generate) fn runtime(callers: &Callers) -> Any {
-    let keys = callers.verdicts.iter().map(|(party, &allowed)| key(party, allowed));
-    let entries = keys.chain((!callers.allow_others).then(|| DENY_OTHERS.into())).map(|key| {
+pub(in crate::generate) fn runtime_keys(scope: &str, callers: &Callers) -> Vec<String> {
+    let keys = callers.verdicts.iter().map(|(party, &allowed)| key(scope, party, allowed));
+    keys.chain((!callers.allow_others).then(|| deny_others(scope))).collect()
+}
+
+pub(in crate::generate) fn runtime(keys: Vec<String>) -> Any {
+    let entries = keys.into_iter().map(|key| {
         let always = Value { kind: Some(value::Kind::NumberValue(100.0)) };
         Runtime { layer: Some(Struct { fields: [(key, always)].into() }), ..Default::default() }
     });
     parts::pack_in_order(Runtime { name: RUNTIME_LAYER.into(), layer: Some(Struct::default()) }, entries)
 }
 
-fn key(Party { partition, namespace, name }: &Party, allowed: bool) -> String {
-    format!("legation.intentions.{}.{partition}/{namespace}/{name}", if allowed { "allow" } else { "deny" })
+fn key(scope: &str, Party { origin, partition, namespace, name }: &Party, allowed: bool) -> String {
+    let place = if let Origin::Peer(peer) = origin { &format!("peer:{peer}") } else { partition };
+    format!("legation.intentions{scope}.{}.{place}/{namespace}/{name}", if allowed { "allow" } else { "deny" })
 }
 
-fn look_up(caller: &Party) -> OnMatch {
-    let keys =
-        Breadth::ALL.map(|breadth| [true, false].map(|allowed| (key(&caller.widened(breadth), allowed), allowed)));
-    let keys = keys.into_iter().flatten().chain([(DENY_OTHERS.into(), false)]);
-    let matcher = first_match(keys.map(|(key, allowed)| (is_set(key), verdict(allowed))), true);
+/// Present in the runtime if the default is to deny.
+fn deny_others(scope: &str) -> String {
+    format!("legation.intentions{scope}.deny_others")
+}
+
+fn look_up(scope: &str, caller: &Party) -> OnMatch {
+    let keys = Breadth::ALL
+        .map(|breadth| [true, false].map(|allowed| (key(scope, &caller.widened(breadth), allowed), allowed)));
+    // A peer that may call has a verdict of its own, so one that has none no longer may.
+    let keys = keys.into_iter().flatten().chain([(deny_others(scope), false)]);
+    let rules = keys.map(|(key, allowed)| (is_set(key), verdict(allowed)));
+    let matcher = first_match(rules, caller.origin == Origin::Here);
     OnMatch { on_match: Some(on_match::OnMatch::Matcher(matcher.into())), ..Default::default() }
 }
 

@@ -4,48 +4,80 @@ use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::config::rbac::v3::principal::{Authenticated, Identifier};
 use envoy_types::pb::envoy::config::rbac::v3::{self as rbac, Permission, Policy, SourcedMetadata, permission};
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier};
-use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
+use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::{Rbac, RbacPerRoute};
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, RegexMatcher, StringMatcher, path_matcher};
+use envoy_types::pb::google::protobuf::Any;
 use envoy_types::util::pack_any;
-use legation_proto::CaRoots;
 use legation_resources::mesh::intentions::{Breadth, Decision, Intention, Intentions, Verdict};
 use legation_resources::mesh::{
     HeaderMatch, HttpPermission, IntentionAction, IntentionPermission, JwtRequirement, RequiredProvider,
 };
 
 use super::logic::{Logic, Step};
-use crate::generate::{callers::Ids, jwt, parts};
+use crate::generate::callers::{Ids, Realms};
+use crate::generate::{filters, jwt, parts};
 
 const NAME: &str = "intentions.http";
 
 /// The filter's place in a listener.
-pub(in crate::generate) fn reference() -> HttpFilter {
-    super::http_filter_reference::<Rbac>(NAME)
+pub(in crate::generate) fn reference(scope: &str) -> HttpFilter {
+    super::http_filter_reference::<Rbac>(format!("{NAME}{scope}"))
 }
 
-pub(in crate::generate) fn filter(intentions: &Intentions, roots: &CaRoots) -> TypedExtensionConfig {
+pub(in crate::generate) fn filter(scope: &str, intentions: &Intentions, realms: &Realms) -> TypedExtensionConfig {
     let (settled, default_allow) = (intentions.settled(), intentions.default_allow);
     let tiers = Breadth::ALL.into_iter().map(|breadth| {
         let parties = settled.iter().filter(|(party, _)| party.breadth() == breadth);
-        Step::apart(parties.map(|(party, decision)| {
-            Step::new(is(Ids::new(party, &roots.trust_domain)), outcome(decision, default_allow))
+        Step::apart(parties.filter_map(|(party, decision)| {
+            Some(Step::new(is(realms.ids_of(party)?), outcome(decision, default_allow)))
         }))
     });
+    // A connection outlasts its peer's export, so the default is only for those who could connect now.
+    let by_default = Step::new(Logic::any(realms.everyone().map(is)), Logic::fixed(default_allow));
+    let steps =
+        [Step::new(is_of_two_domains(realms), Logic::fixed(false))].into_iter().chain(tiers).chain([by_default]);
+    let typed_config = Some(pack_any(allowing("intentions", Step::first_match(steps, false))));
+    TypedExtensionConfig { name: format!("{NAME}{scope}"), typed_config }
+}
+
+/// A filter that refuses nothing, unless a route has it [`demand`] something.
+pub(in crate::generate) fn for_routes() -> HttpFilter {
+    filters::http("rbac", pack_any(Rbac::default()))
+}
+
+/// What has a route refuse the requests that fail any of these.
+pub(in crate::generate) fn demand(jwts: &[&JwtRequirement]) -> (String, Any) {
+    let rbac = Some(allowing("jwt", Logic::all(jwts.iter().map(|jwt| carries(Some(jwt))))));
+    (for_routes().name, pack_any(RbacPerRoute { rbac }))
+}
+
+fn allowing(name: &str, condition: Logic) -> Rbac {
     let policy = Policy {
         permissions: vec![Permission { rule: Some(permission::Rule::Any(true)) }],
-        principals: vec![Step::first_match(tiers, default_allow).into_principal()],
+        principals: vec![condition.into_principal()],
         ..Default::default()
     };
-    let policies = [("intentions".to_owned(), policy)].into();
+    let policies = [(name.to_owned(), policy)].into();
     let rules = Some(rbac::Rbac { action: rbac::rbac::Action::Allow.into(), policies, ..Default::default() });
-    TypedExtensionConfig { name: NAME.into(), typed_config: Some(pack_any(Rbac { rules, ..Default::default() })) }
+    Rbac { rules, ..Default::default() }
 }
 
 fn is(ids: Ids) -> Logic {
     let end = |pattern| Identifier::Authenticated(Authenticated { principal_name: Some(parts::in_any_case(pattern)) });
     Logic::all(ids.ends().map(end).map(Logic::is))
+}
+
+/// The handshake picks the roots by a certificate's first name, and [`is`] matches any of its names. So a peer's CA
+/// could add one of another cluster's. Two different domains differ in some bit of their places in the list.
+fn is_of_two_domains(realms: &Realms) -> Logic {
+    let domains = Vec::from_iter(realms.trust_domains());
+    let with = |bit: u32, value| {
+        let those = domains.iter().enumerate().filter(|(place, _)| place >> bit & 1 == value);
+        Logic::any(those.map(|(_, domain)| is(Ids::of_domain(domain))))
+    };
+    Logic::any((0..domains.len().next_power_of_two().ilog2()).map(|bit| Logic::all([with(bit, 0), with(bit, 1)])))
 }
 
 /// When a request is allowed, from a caller for whom this is the decision.

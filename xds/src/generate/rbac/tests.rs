@@ -2,7 +2,9 @@
 
 mod model;
 
-use legation_proto::CaRoots;
+use std::sync::LazyLock;
+
+use legation_proto::{CaRoots, PeerIdentity};
 use legation_resources::mesh::intentions::{Breadth, Intentions, Party, Verdict};
 use legation_resources::mesh::request::HttpRequest;
 use legation_resources::mesh::{
@@ -15,7 +17,12 @@ use proptest::sample::{select, subsequence};
 use proptest::{option, test_runner::RngSeed};
 
 use super::{connections, requests};
-use crate::generate::callers::Callers;
+use crate::Peer;
+use crate::generate::callers::{Callers, Realms};
+
+static ROOTS: LazyLock<CaRoots> = LazyLock::new(|| roots("dc1"));
+static REALMS: LazyLock<Realms> =
+    LazyLock::new(|| Realms { own: &ROOTS, partition: "default".into(), peers: Default::default() });
 
 const NAMES: [&str; 8] = ["web", "WEB", "w.b", "(web|db)", "x/svc/web", "Über", "über", "%c3%bcber"];
 /// Partitions and namespaces, some of them named like the parts of an id.
@@ -87,10 +94,10 @@ fn entry() -> impl Strategy<Value = ServiceIntentions> {
         action().prop_map(|action| (action, Vec::new())),
         vec(permission(), 1..7).prop_map(|permissions| (0, permissions)),
     ];
-    let source = (party, says).prop_map(|(Party { partition, namespace, name }, (action, permissions))| {
+    let source = (party, says).prop_map(|(Party { partition, namespace, name, .. }, (action, permissions))| {
         IntentionSource { partition, namespace, name, action, permissions, ..Default::default() }
     });
-    (vec(source, 0..7), jwt()).prop_map(|(sources, jwt)| ServiceIntentions { sources, jwt })
+    (vec(source, 0..7), jwt()).prop_map(|(sources, jwt)| ServiceIntentions { sources, jwt, members: Vec::new() })
 }
 
 fn intentions() -> impl Strategy<Value = Intentions> {
@@ -120,8 +127,8 @@ proptest! {
 
     #[test]
     fn a_new_connection_is_judged_as_the_evaluator_does(intentions in intentions()) {
-        let settled = Callers::new(&intentions, &roots("dc1"));
-        let filter = model::Network::new(&connections::filter(&settled), &connections::runtime(&settled));
+        let settled = Callers::new(&intentions, &REALMS);
+        let filter = model::Network::new(&connections::filter("", &settled), &connections::runtime(connections::runtime_keys("", &settled)));
         let handshake = model::Handshake::new(settled.matchers());
         for caller in callers() {
             prop_assert_eq!(filter.admits(&id(&caller)), allows(&intentions, &caller), "{}", caller);
@@ -133,8 +140,8 @@ proptest! {
     fn an_open_connection_is_cut_just_when_its_caller_was_named_and_is_now_denied(
         before in intentions(), after in intentions(),
     ) {
-        let [born, now] = [&before, &after].map(|intentions| Callers::new(intentions, &roots("dc1")));
-        let filter = model::Network::new(&connections::filter(&born), &connections::runtime(&now));
+        let [born, now] = [&before, &after].map(|intentions| Callers::new(intentions, &REALMS));
+        let filter = model::Network::new(&connections::filter("", &born), &connections::runtime(connections::runtime_keys("", &now)));
         for caller in callers().filter(|caller| allows(&before, caller)) {
             let intention = before.decide(&caller.tenancy(), &caller.name).intention;
             let was_named = intention.is_some_and(|it| it.source.breadth() == Breadth::Service);
@@ -144,7 +151,7 @@ proptest! {
 
     #[test]
     fn a_request_is_judged_as_the_evaluator_does(intentions in intentions(), requests in vec(request(), 6)) {
-        let filter = model::Http::new(&requests::filter(&intentions, &roots("dc1")));
+        let filter = model::Http::new(&requests::filter("", &intentions, &REALMS));
         for caller in callers() {
             for request in &requests {
                 let ruling = intentions.decide_request(&caller.tenancy(), &caller.name, request);
@@ -163,10 +170,32 @@ fn the_longest_list_of_permissions_nests_within_what_protobuf_decodes() {
     };
     let permissions = (0..IntentionSource::MAX_PERMISSIONS).map(permission).collect();
     let sources = vec![IntentionSource { name: "web".into(), permissions, ..Default::default() }];
-    let intentions = Intentions { named: ServiceIntentions { sources, jwt: None }, ..Default::default() };
-    let filter = model::Http::new(&requests::filter(&intentions, &roots("dc1")));
+    let intentions =
+        Intentions { named: ServiceIntentions { sources, jwt: None, members: Vec::new() }, ..Default::default() };
+    let filter = model::Http::new(&requests::filter("", &intentions, &REALMS));
     for n in 0..IntentionSource::MAX_PERMISSIONS {
         let request = HttpRequest { path: format!("/{n}"), ..Default::default() };
         assert_eq!(filter.admits(&id(&Party::of("", "", "web")), &request), n % 2 == 0);
     }
+}
+
+fn peer(trust_domain: &str) -> Peer {
+    let identity = PeerIdentity { trust_domain: trust_domain.into(), ..Default::default() };
+    Peer { identity, root_pems: Vec::new() }
+}
+
+#[test]
+fn a_peer_speaks_for_its_own_services_alone_and_only_while_it_is_one() {
+    let (east, west) = (peer("east.consul"), peer("west.consul"));
+    let realms = Realms { own: &ROOTS, partition: "default".into(), peers: [("east", &east), ("west", &west)].into() };
+    let filter = model::Http::new(&requests::filter("", &Intentions::new(Default::default(), true), &realms));
+    let admits = |domains: &[&str]| {
+        let ids = Vec::from_iter(domains.iter().map(|domain| CaRoots::naming(domain, "dc1").spiffe_id(None, "web")));
+        filter.admits(&ids.join(" "), &HttpRequest::default())
+    };
+    let known = ["1234.consul", "east.consul", "west.consul"];
+    for (first, second) in known.into_iter().flat_map(|first| known.map(|second| (first, second))) {
+        assert_eq!(admits(&[first, second]), first == second, "{first} and {second}");
+    }
+    assert!(!admits(&["former.consul"]));
 }

@@ -9,7 +9,7 @@ use crate::session::Session;
 
 /// The priority, health and weight of each member of the first upstream's cluster.
 fn members(proxy: &ConnectProxy) -> Vec<(u32, HealthStatus, u32)> {
-    let resources = connect_proxy::generate(proxy);
+    let resources = resources_of(proxy);
     let body = &resources.of(Kind::Endpoints).values().next().unwrap().body;
     let mut members = Vec::new();
     for group in ClusterLoadAssignment::decode(&body.value[..]).unwrap().endpoints {
@@ -35,7 +35,7 @@ fn endpoints_are_merged_by_address_and_those_that_envoy_cannot_dial_are_left_out
     set_endpoints(&mut web.upstreams[0], registered);
     assert_eq!(members(&web), [(0, Healthy, 7), (0, Unhealthy, 1), (0, Healthy, 2)]);
     let warning = |at| format!("leaving out the instance of \"api\" at {at}: the mesh needs an IP address and a port");
-    assert_eq!(Vec::from_iter(connect_proxy::generate(&web).warnings), ["127.0.0.4:0", "db.example:1"].map(warning));
+    assert_eq!(Vec::from_iter(resources_of(&web).warnings), ["127.0.0.4:0", "db.example:1"].map(warning));
 }
 
 #[test]

@@ -78,7 +78,7 @@ async fn a_request_needs_a_valid_jwt_with_the_claims_from_one_of_the_providers()
     let of_admins = requiring(&["Okta"], &[(&["perms", "role"], "admin")]);
     let for_admins = IntentionPermission { jwt: of_admins, ..permission(Allow, under("/admin")) };
     let sources = permitting(vec![for_admins, permission(Deny, under("/admin"))]);
-    api.intentions.named = ServiceIntentions { sources, jwt: requiring(&["okta", "dex"], &[]) };
+    api.intentions.named = ServiceIntentions { sources, jwt: requiring(&["okta", "dex"], &[]), members: Vec::new() };
     api.publish().await;
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
@@ -166,7 +166,11 @@ async fn a_key_set_is_fetched_only_from_the_host_that_its_uri_names() {
             ..Default::default()
         };
         let name = format!("remote{number}");
-        api.intentions.named = ServiceIntentions { sources: sources(&[("web", Allow)]), jwt: requiring(&[&name], &[]) };
+        api.intentions.named = ServiceIntentions {
+            sources: sources(&[("web", Allow)]),
+            jwt: requiring(&[&name], &[]),
+            members: Vec::new(),
+        };
         api.intentions.providers = [(name.clone(), provider(None, Some(remote)))].into();
         api.publish().await;
         let holds = async || {

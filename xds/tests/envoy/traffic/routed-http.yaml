@@ -26,6 +26,7 @@ stat_prefix: "upstream"
 traffic_direction: "OUTBOUND"
 ---
 type: "envoy.config.route.v3.RouteConfiguration"
+ignore_port_in_host_matching: true
 name: "api"
 virtual_hosts:
   -

@@ -17,6 +17,7 @@ use serde_json::json;
 use super::Managed;
 use crate::http::{
     error::{Error, Result},
+    json::UnixTime,
     reply::Reply,
     request::Request,
 };
@@ -62,13 +63,18 @@ pub(in crate::http) async fn bootstrap(request: Request) -> Result<Reply> {
     Err(Error::Denied(format!("Permission denied: ACL bootstrap no longer allowed: {advice}")))
 }
 
-/// There is no other datacenter to replicate from.
+/// Policies, roles and tokens are copied together, so they have one index.
 pub(in crate::http) async fn replication(request: Request) -> Result<Reply> {
     authorizer(&request).await?;
+    let status = request.uplink().await?.replication().await?;
+    let time = |millis: u64| if millis == 0 { json!(NEVER) } else { json!(UnixTime((millis / 1000).cast_signed())) };
+    let is_enabled = !status.primary_datacenter.is_empty();
     Ok(Reply::json(&json!({
-        "Enabled": false, "Running": false, "SourceDatacenter": "", "ReplicationType": "",
-        "ReplicatedIndex": 0, "ReplicatedRoleIndex": 0, "ReplicatedTokenIndex": 0,
-        "LastSuccess": NEVER, "LastError": NEVER, "LastErrorMessage": "",
+        "Enabled": is_enabled, "Running": status.running, "SourceDatacenter": status.primary_datacenter,
+        "ReplicationType": if is_enabled { "tokens" } else { "" },
+        "ReplicatedIndex": status.index, "ReplicatedRoleIndex": status.index, "ReplicatedTokenIndex": status.index,
+        "LastSuccess": time(status.last_success_unix_millis),
+        "LastError": time(status.last_error_unix_millis), "LastErrorMessage": status.last_error,
     })))
 }
 

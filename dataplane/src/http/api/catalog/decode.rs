@@ -2,14 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use legation_hcl::{Decode, Faults, Fields, Input, Key};
+use legation_hcl::{Decode, Fields, Input, Key};
 use legation_local::{
     CatalogService,
     decode::{locality, status, written_tenancy},
 };
 use legation_proto::{Check, ExternalProbe, HeaderValues, Node, Op, Service, Tenancy, Verb, names};
-
-const NO_PEERS: &str = "peers are not supported";
 
 /// A node, with at most one service and any number of checks.
 #[derive(Debug)]
@@ -40,9 +38,8 @@ impl Decode for Registration {
 }
 
 impl Registration {
-    pub(super) fn into_ops(self, datacenter: &str) -> Result<Vec<Op>, Faults> {
-        let service = self.service.map(|service| service.into_service(Some(datacenter))).transpose()?;
-        let service = service.map(|service| {
+    pub(super) fn into_ops(self) -> Vec<Op> {
+        let service = self.service.map(|CatalogService(service)| {
             let tenancy = Tenancy::inheriting(service.tenancy, self.node.tenancy.as_ref());
             Service { tenancy, node: self.node.name.clone(), ..service }
         });
@@ -53,7 +50,7 @@ impl Registration {
         };
         let checks = Vec::from_iter(self.checks.into_iter().map(check));
         let node = Op::node(if self.skip_node_update { Verb::Ensure } else { Verb::Set }, self.node);
-        Ok([node].into_iter().chain(service.map(|service| Op::service(Verb::Set, service))).chain(checks).collect())
+        [node].into_iter().chain(service.map(|service| Op::service(Verb::Set, service))).chain(checks).collect()
     }
 }
 
@@ -187,7 +184,7 @@ pub(in crate::http::api) fn saturating_nanos(duration: Duration) -> u64 {
 }
 
 fn local_tenancy(fields: &mut Fields) -> Option<Tenancy> {
-    fields.refuse("peer_name", NO_PEERS);
+    fields.refuse("peer_name", "only a peer registers what it exports");
     written_tenancy(fields)
 }
 
@@ -199,7 +196,7 @@ mod tests {
     use crate::http::api::decoded;
 
     fn ops(body: &str) -> Result<Vec<Op>, String> {
-        Ok(decoded(body, Registration::decode)?.into_ops("dc1").unwrap())
+        Ok(decoded(body, Registration::decode)?.into_ops())
     }
 
     #[test]

@@ -25,7 +25,8 @@ impl ConfigEntry for ServiceIntentions {
     const KIND: &'static str = "service-intentions";
 
     fn from_fields(fields: &mut Fields) -> Self {
-        Self { sources: fields.list_with("sources", source), jwt: fields.with("jwt", |input| read_block(JWT, input)) }
+        let jwt = fields.with("jwt", |input| read_block(JWT, input));
+        Self { sources: fields.list_with("sources", source), jwt, ..Self::default() }
     }
 
     fn shown<'a>(&'a self, resource: &'a Resource) -> impl Serialize + 'a {
@@ -41,19 +42,24 @@ impl ConfigEntry for ServiceIntentions {
             T::decode(&codec::specimen(name, ANY_KEY)[..]).unwrap_or_default()
         }
         let source = IntentionSource { permissions: vec![full(PERMISSION)], ..full("mesh.v1.IntentionSource") };
-        Self { sources: vec![IntentionSource { legacy_id: specimen::text(), ..source }], jwt: Some(full(JWT)) }
+        Self {
+            sources: vec![IntentionSource { legacy_id: specimen::text(), ..source }],
+            jwt: Some(full(JWT)),
+            ..Self::default()
+        }
     }
 }
 
 fn source(input: &Input) -> Option<IntentionSource> {
     input.fields(|fields| {
-        fields.refuse(["peer", "sameness_group"], "peers are not supported");
         fields.ignore(["precedence", "legacy_create_time", "legacy_update_time"]);
         fields.with("type", terms::source_type);
         IntentionSource {
             name: fields.or_default("name"),
             namespace: fields.or_default("namespace"),
             partition: fields.or_default("partition"),
+            peer: fields.or_default("peer"),
+            sameness_group: fields.or_default("sameness_group"),
             legacy_id: fields.or_default("legacy_id"),
             legacy_meta: fields.or_default("legacy_meta"),
             ..terms::read(fields)
@@ -77,6 +83,10 @@ struct Source<'a> {
     namespace: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
     partition: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    peer: &'a str,
+    #[serde(skip_serializing_if = "is_zero")]
+    sameness_group: &'a str,
     #[serde(flatten)]
     terms: Terms<'a>,
     precedence: u32,
@@ -97,6 +107,8 @@ impl<'a> Source<'a> {
             name: &source.name,
             namespace: &source.namespace,
             partition: &source.partition,
+            peer: &source.peer,
+            sameness_group: &source.sameness_group,
             terms: Terms::of(source),
             precedence: precedence(source.breadth(), destination.breadth()),
             r#type: terms::SOURCE_TYPE,

@@ -71,7 +71,11 @@ impl Graph<'_> {
     fn target(&self, id: &TargetId, target: &Target) -> Value {
         let (datacenter, trust_domain) = (id.datacenter.clone(), self.roots.trust_domain.clone());
         let there = CaRoots { datacenter, trust_domain, ..CaRoots::default() };
-        let name = in_subset(id, there.server_name(id.tenancy.as_ref(), &id.service));
+        // Only a peer knows its own server names.
+        let name = Tenancy::peer_in(&id.tenancy)
+            .is_none()
+            .then(|| in_subset(id, there.server_name(id.tenancy.as_ref(), &id.service)));
+        let name = name.unwrap_or_default();
         let ([namespace, partition], is_external) = (tenancy(id), !target.external_sni.is_empty());
         without_empty(json!({
             "ID": target_key(id),
@@ -79,6 +83,7 @@ impl Graph<'_> {
             "ServiceSubset": id.subset,
             "Namespace": namespace,
             "Partition": partition,
+            "Peer": Tenancy::peer_in(&id.tenancy),
             "Datacenter": id.datacenter,
             "MeshGateway": message("v1.MeshGateway", &MeshGateway { mode: target.mesh_gateway.into() }),
             "Subset": message("mesh.v1.Subset", &target.subset),
@@ -144,7 +149,8 @@ fn resolver_key(target: &TargetId) -> String {
 }
 
 fn target_key(target: &TargetId) -> String {
-    in_subset(target, format!("{}.{}", full_name(target), target.datacenter))
+    let place = Tenancy::peer_in(&target.tenancy).map_or(target.datacenter.clone(), |peer| format!("external.{peer}"));
+    in_subset(target, format!("{}.{place}", full_name(target)))
 }
 
 fn full_name(target: &TargetId) -> String {

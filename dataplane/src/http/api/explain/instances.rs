@@ -9,7 +9,11 @@ use serde::Serialize;
 
 use super::caller::Caller;
 use crate::{
-    http::{error::Result, read::Mode, request::Request},
+    http::{
+        error::Result,
+        read::{Mode, consult},
+        request::Request,
+    },
     mesh::{Subset, nearness},
     near::Near,
 };
@@ -37,17 +41,18 @@ pub(super) async fn of(
     target: &Target,
     is_standby: bool,
 ) -> Result<Vec<Candidate>> {
-    let subset = match Subset::new(&target.subset, &id.datacenter) {
-        Ok(subset) if id.datacenter == caller.chain_request.datacenter => subset,
-        unusable => {
-            let reason = unusable.err().unwrap_or("other datacenters are not supported".into());
+    let (subset, uplink) = match (Subset::new(&target.subset, &id.datacenter), request.uplink_to(&id.datacenter).await)
+    {
+        (Ok(subset), Ok(uplink)) => (subset, uplink),
+        (subset, uplink) => {
+            let reason = subset.err().or(uplink.err().map(|error| error.to_string())).unwrap_or_default();
             caller.notes.insert(format!("{id} has no instances: {reason}"));
             return Ok(Vec::new());
         }
     };
     let mode = Mode::of(request)?;
-    let in_mesh = request.consult_in(mode, Query::mesh_health(&id.service).within(&id.tenancy)).await?;
-    let plain = request.consult_in(mode, Query::health(&id.service).within(&id.tenancy)).await?;
+    let in_mesh = consult(&uplink, mode, Query::mesh_health(&id.service).within(&id.tenancy)).await?;
+    let plain = consult(&uplink, mode, Query::health(&id.service).within(&id.tenancy)).await?;
     if in_mesh.is_filtered() {
         caller.notes.insert(format!("some instances of {id} are hidden from this token"));
     }
@@ -62,8 +67,11 @@ pub(super) async fn of(
         weight => candidate(instance, weight),
     }));
     let served = BTreeSet::from_iter(in_mesh.rows::<Instance>().filter_map(|it| it.service.as_ref()).map(stands_for));
-    let is_in_mesh =
-        |service: &Service| ["", &service.id].iter().any(|id| served.contains(&(service.node.as_str(), *id)));
+    let mut fronts = in_mesh.rows::<Instance>().filter_map(|it| it.service.as_ref());
+    let is_behind_a_gateway = fronts.any(|front| front.kind().is_gateway() || front.provenance.is_some());
+    let is_in_mesh = |service: &Service| {
+        is_behind_a_gateway || ["", &service.id].iter().any(|id| served.contains(&(service.node.as_str(), *id)))
+    };
     let outside = plain.rows::<Instance>().filter(|it| !it.service.as_ref().is_some_and(is_in_mesh));
     all.extend(outside.map(|instance| candidate(instance, Err("it has no sidecar, and is not native".into()))));
     all.sort_by_key(|candidate| !candidate.serves);

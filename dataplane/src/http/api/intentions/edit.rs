@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use legation_proto::{Access, Change, Op, Problems, Query, Resource, Subject, Tenancy, Verb};
-use legation_resources::mesh::{IntentionSource, ServiceIntentions, intentions::Party};
+use legation_resources::mesh::{
+    IntentionSource, ServiceIntentions,
+    intentions::{Origin, Party},
+};
 use legation_uplink::{Answer, Consistency};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -65,6 +68,7 @@ pub(in crate::http) async fn delete(request: Request) -> Result<Reply> {
 pub(in crate::http) async fn put_exact(mut request: Request) -> Result<Reply> {
     let [from, destination] = ends_in_params(&request)?;
     let source = named(request.body.decode_with(written).await?.source, &from);
+    let from = source.party();
     let set = |sources: &mut Vec<IntentionSource>, entry: &Resource| {
         let mut source = source.clone();
         // A client sends back what it was shown, which may be the entry's.
@@ -104,9 +108,11 @@ async fn in_body(request: &mut Request) -> Result<(IntentionSource, Party)> {
     Ok((named(source, &from), to))
 }
 
+/// It keeps a peer or a group of its own, unless the party has one.
 fn named(source: IntentionSource, party: &Party) -> IntentionSource {
-    let Party { partition, namespace, name } = party.clone();
-    IntentionSource { partition, namespace, name, ..source }
+    let Party { origin, partition, namespace, name } = party.clone();
+    let (peer, group) = if origin == Origin::Here { (&*source.peer, &*source.sameness_group) } else { origin.names() };
+    IntentionSource { partition, namespace, name, peer: peer.into(), sameness_group: group.into(), ..source }
 }
 
 fn place_of(sources: &[IntentionSource], id: &str) -> Result<usize> {

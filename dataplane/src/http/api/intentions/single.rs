@@ -48,6 +48,10 @@ impl<'a> Single<'a> {
             id: &'a str,
             #[serde(skip_serializing_if = "Option::is_none")]
             source_partition: Option<String>,
+            #[serde(skip_serializing_if = "str::is_empty")]
+            source_peer: &'a str,
+            #[serde(skip_serializing_if = "str::is_empty")]
+            source_sameness_group: &'a str,
             #[serde(rename = "SourceNS")]
             source_namespace: String,
             source_name: String,
@@ -76,6 +80,8 @@ impl<'a> Single<'a> {
         Shown {
             id: &source.legacy_id,
             source_partition: has_partitions.then_some(from.partition),
+            source_peer: &source.peer,
+            source_sameness_group: &source.sameness_group,
             source_namespace: from.namespace,
             source_name: from.name,
             destination_partition: has_partitions.then_some(to.partition),
@@ -113,7 +119,6 @@ pub(super) struct Written {
 
 pub(super) fn written(input: &Input) -> Option<Written> {
     input.fields(|fields| {
-        fields.refuse(["source_peer", "source_sameness_group"], "peers are not supported");
         fields.refuse("jwt", "a JWT for all of a service's callers belongs in its service-intentions entry");
         fields.ignore(["id", "default_addr", "default_port", "precedence", "hash"]);
         fields.ignore(["created_at", "updated_at", "create_index", "modify_index"]);
@@ -124,7 +129,12 @@ pub(super) fn written(input: &Input) -> Option<Written> {
         ];
         Written {
             ends: keys.map(|end| end.map(|key| fields.or_default(key))),
-            source: IntentionSource { legacy_meta: fields.or_default("meta"), ..terms::read(fields) },
+            source: IntentionSource {
+                legacy_meta: fields.or_default("meta"),
+                peer: fields.or_default("source_peer"),
+                sameness_group: fields.or_default("source_sameness_group"),
+                ..terms::read(fields)
+            },
         }
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use legation_hcl::{Fields, Input, parse_duration};
 use legation_local::decode::written_tenancy;
 use legation_proto::Resource;
-use legation_resources::discovery::{PreparedQuery, QueryTemplate, Resolved, check_template};
+use legation_resources::discovery::{PreparedQuery, QueryTarget, QueryTemplate, Resolved, check_template};
 use serde::Serialize;
 
 use crate::http::{
@@ -15,7 +15,6 @@ use crate::http::{
 
 /// The one type of template.
 const NAME_PREFIX_MATCH: &str = "name_prefix_match";
-const NO_FAILOVER: &str = "there is no other datacenter to fail over to";
 
 /// The resource for a body. Its name is the body's `ID`.
 pub(super) fn decode(input: &Input) -> Option<Resource> {
@@ -38,8 +37,7 @@ pub(super) fn decode(input: &Input) -> Option<Resource> {
 }
 
 fn service(fields: &mut Fields) -> PreparedQuery {
-    fields.refuse(["peer", "sameness_group"], "peering is not supported");
-    let (failover_nearest, failover_datacenters) = fields.with("failover", failover).unwrap_or_default();
+    fields.refuse("sameness_group", "a query cannot follow a sameness group: list its peers in Failover.Targets");
     PreparedQuery {
         service: fields.required("service"),
         service_tenancy: written_tenancy(fields),
@@ -50,17 +48,25 @@ fn service(fields: &mut Fields) -> PreparedQuery {
         only_passing: fields.or_default("only_passing"),
         ignored_checks: fields.or_default("ignore_check_ids"),
         near: fields.or_default("near"),
-        failover_nearest,
-        failover_datacenters,
-        ..PreparedQuery::default()
+        peer: fields.or_default("peer"),
+        ..fields.with("failover", failover).unwrap_or_default()
     }
 }
 
-fn failover(input: &Input) -> Option<(u32, Vec<String>)> {
+/// A query that has only its failover.
+fn failover(input: &Input) -> Option<PreparedQuery> {
+    input.fields(|fields| PreparedQuery {
+        failover_nearest: fields.or_default("nearest_n"),
+        failover_datacenters: fields.or_default("datacenters"),
+        failover_targets: fields.list_with("targets", target),
+        ..PreparedQuery::default()
+    })
+}
+
+fn target(input: &Input) -> Option<QueryTarget> {
     input.fields(|fields| {
-        fields.refuse("targets", "peering is not supported: use Datacenters");
-        fields.warn(["nearest_n", "datacenters"], NO_FAILOVER);
-        (fields.or_default("nearest_n"), fields.or_default("datacenters"))
+        fields.refuse(["partition", "namespace"], "a query fails over to its own service, in a Datacenter or a Peer");
+        QueryTarget { datacenter: fields.or_default("datacenter"), peer: fields.or_default("peer") }
     })
 }
 
@@ -114,6 +120,8 @@ struct Service<'a> {
     service: &'a str,
     #[serde(flatten)]
     place: Place<'a>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    peer: &'a str,
     failover: Failover<'a>,
     only_passing: bool,
     #[serde(rename = "IgnoreCheckIDs")]
@@ -130,6 +138,15 @@ struct Service<'a> {
 struct Failover<'a> {
     nearest_n: u32,
     datacenters: Option<&'a Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<Target<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Target<'a> {
+    peer: &'a str,
+    datacenter: &'a str,
 }
 
 #[derive(Serialize)]
@@ -163,7 +180,13 @@ impl<'a> Service<'a> {
         Self {
             service: &query.service,
             place: Place::of(&query.service_tenancy),
+            peer: &query.peer,
             failover: Failover {
+                targets: query
+                    .failover_targets
+                    .iter()
+                    .map(|QueryTarget { datacenter, peer }| Target { peer, datacenter })
+                    .collect(),
                 nearest_n: query.failover_nearest,
                 datacenters: unless_empty(&query.failover_datacenters),
             },

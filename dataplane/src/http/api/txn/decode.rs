@@ -89,12 +89,14 @@ impl Operation {
         Ok(match *self.operand {
             Operand::Kv(entry) => find(&KV_VERBS, &self.verb).map(|verb| Op::kv(verb, entry)),
             Operand::Node { datacenter, .. } if !datacenter.is_empty() && !names::same(&datacenter, own_datacenter) => {
-                return Err(Error::OtherDatacenter);
+                let elsewhere = format!(
+                    "a node names the datacenter {datacenter:?}, and the transaction is for {own_datacenter:?}"
+                );
+                return Err(Error::invalid(elsewhere));
             }
             Operand::Node { node, .. } => catalog_verb().map(|verb| Op::node(verb, node)),
             Operand::Service { node, service } => {
-                let service = Service { node, ..service.into_service(Some(own_datacenter))? };
-                catalog_verb().map(|verb| Op::service(verb, service))
+                catalog_verb().map(|verb| Op::service(verb, Service { node, ..service.0 }))
             }
             Operand::Check(check) => catalog_verb().map(|verb| Op::check(verb, check)),
         })
@@ -164,6 +166,6 @@ mod tests {
     #[test]
     fn a_node_of_another_datacenter_is_not_written_to_this_one() {
         let body = r#"{"Node": {"Verb": "set", "Node": {"Node": "n", "Datacenter": "dc2"}}}"#;
-        assert_eq!(op(body).unwrap_err(), "No path to datacenter");
+        assert_eq!(op(body).unwrap_err(), r#"a node names the datacenter "dc2", and the transaction is for "dc1""#);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use legation_proto::{MeshGatewayMode, Protocol, Resource, ResourceType, Tenancy, names::fold};
+use legation_proto::{MeshGatewayMode, Protocol, Resource, ResourceType, Scope, Tenancy, names::fold};
 use prost::Message;
 
 use super::{
@@ -10,8 +10,8 @@ use super::{
     shares::apportion,
 };
 use crate::mesh::{
-    Failover, HeaderChanges, HttpMatch, LocalityMode, Route, RouteDestination, RouteMatch, ServiceDefaults,
-    ServiceResolver, TargetReference,
+    Failover, HeaderChanges, HttpMatch, LocalityMode, Route, RouteDestination, RouteMatch, SamenessGroup,
+    ServiceDefaults, ServiceResolver, TargetReference,
 };
 
 /// The entries that one chain reads.
@@ -107,6 +107,14 @@ struct Compiler<'a> {
     bytes_left: usize,
 }
 
+/// Where redirects end.
+struct Located<'a> {
+    target: TargetId,
+    resolver: Option<&'a ServiceResolver>,
+    /// The other members of a sameness group that calls were redirected to.
+    spares: Vec<TargetId>,
+}
+
 impl<'a> Compiler<'a> {
     fn routes(&mut self, service: &ServiceId) -> Result<Option<Vec<(Route, Next)>>> {
         let entries = self.entries;
@@ -166,7 +174,7 @@ impl<'a> Compiler<'a> {
 
     /// Finds the target that a name stands for, and what it fails over to.
     fn resolve(&mut self, named: TargetId) -> Result<TargetId> {
-        let (target, resolver) = self.locate(named)?;
+        let Located { target, resolver, mut spares } = self.locate(named)?;
         if self.resolutions.contains_key(&target) {
             return Ok(target);
         }
@@ -178,33 +186,59 @@ impl<'a> Compiler<'a> {
             resolution.load_balancer.clone_from(&resolver.load_balancer);
             let failover = resolver.failover.get(&target.subset).or_else(|| resolver.failover.get(Failover::ANY));
             for reference in failover.map(Failover::references).unwrap_or_default() {
-                self.spend(0)?;
-                let named = target.rewritten(&reference);
-                if named != target {
-                    resolution.failover.push(self.locate(named)?.0);
-                }
+                spares.extend(self.meant_by(&target, &reference)?);
             }
+        }
+        if spares.is_empty() && !self.is_foreign(&target) && self.targets[&target].external_sni.is_empty() {
+            let usual = self.entries.groups.values().find(|group| group.default_for_failover);
+            spares.extend(usual.into_iter().flat_map(|group| target.in_each_of(group)));
+        }
+        for named in spares.into_iter().filter(|named| *named != target) {
+            self.spend(0)?;
+            resolution.failover.push(self.locate(named)?.target);
         }
         self.resolutions.insert(target.clone(), resolution);
         Ok(target)
     }
 
+    /// The targets that a reference leads to from this one, which are several only for a sameness group.
+    fn meant_by(&self, from: &TargetId, reference: &TargetReference) -> Result<Vec<TargetId>> {
+        let (named, group) = (from.rewritten(reference), &reference.sameness_group);
+        if group.is_empty() {
+            return Ok(vec![named]);
+        }
+        let found = self.entries.groups.get(&fold(group)).ok_or_else(|| ChainError::MissingGroup(group.clone()))?;
+        Ok(named.in_each_of(found))
+    }
+
+    /// Whether it is in a peer or in another partition, of whose entries nothing is known.
+    fn is_foreign(&self, target: &TargetId) -> bool {
+        Scope::Partition.clip(target.tenancy.as_ref()) != Tenancy::partition_in(&self.request.tenancy)
+    }
+
     /// Follows redirects and the default subset, and notes how to reach the target where they end.
-    fn locate(&mut self, mut target: TargetId) -> Result<(TargetId, Option<&'a ServiceResolver>)> {
-        let (entries, mut path) = (self.entries, Vec::new());
+    fn locate(&mut self, mut target: TargetId) -> Result<Located<'a>> {
+        let (entries, mut path, mut spares) = (self.entries, Vec::new(), Vec::new());
         loop {
             let service = target.service_id();
-            self.meet(&service)?;
+            if !self.is_foreign(&target) {
+                self.meet(&service)?;
+            }
             let resolver = entries.resolvers.get(&service);
-            let redirected = resolver.and_then(|resolver| Some(target.rewritten(resolver.redirect.as_ref()?)));
-            let Some(next) = redirected.filter(|next| *next != target) else {
+            let redirect = resolver.and_then(|resolver| resolver.redirect.as_ref());
+            let mut redirected = redirect.map_or(Ok(Vec::new()), |to| self.meant_by(&target, to))?.into_iter();
+            let next = redirected.next().filter(|next| *next != target);
+            if redirected.len() > 0 {
+                spares = redirected.collect();
+            }
+            let Some(next) = next else {
                 if let Some(resolver) = resolver.filter(|_| target.subset.is_empty()) {
                     target.subset.clone_from(&resolver.default_subset);
                 }
                 if !self.targets.contains_key(&target) {
                     self.describe(&target, resolver)?;
                 }
-                return Ok((target, resolver));
+                return Ok(Located { target, resolver, spares });
             };
             // A redirect within one service, to a subset or a datacenter, is taken only once.
             let is_circular = next.service_id() != service && path.contains(&next.service_id());
@@ -244,6 +278,8 @@ impl<'a> Compiler<'a> {
                 .unwrap_or_default(),
             subset,
             external_sni,
+            destination: defaults.and_then(|defaults| defaults.destination.clone()),
+            provenance: None,
         };
         self.spend(target.subset.filter.len() + target.external_sni.len())?;
         self.targets.insert(id.clone(), target);
@@ -283,12 +319,26 @@ impl TargetId {
     fn rewritten(&self, to: &TargetReference) -> Self {
         let ServiceId { tenancy, name } = self.service_id().naming(&to.service, &to.namespace);
         let keeps_subset = to.service_subset.is_empty() && name == self.service;
-        Self {
+        let mut place = Tenancy { peer: to.peer.clone(), ..tenancy.clone().unwrap_or_default() };
+        if !to.partition.is_empty() {
+            place.partition.clone_from(&to.partition);
+        }
+        let here = Self {
             tenancy,
             service: name,
             subset: if keeps_subset { &self.subset } else { &to.service_subset }.clone(),
             datacenter: if to.datacenter.is_empty() { self.datacenter.clone() } else { fold(&to.datacenter) },
-        }
+        };
+        here.moved_to(Tenancy::canonical(Some(&place)))
+    }
+
+    fn in_each_of(&self, group: &SamenessGroup) -> Vec<Self> {
+        group.places(&self.tenancy).into_iter().map(|place| self.clone().moved_to(place)).collect()
+    }
+
+    /// A subset is defined by this partition's resolver, so it means nothing elsewhere.
+    fn moved_to(self, tenancy: Option<Tenancy>) -> Self {
+        if tenancy == self.tenancy { self } else { Self { tenancy, subset: String::new(), ..self } }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use legation_proto::{Resource, Tenancy, names::fold};
 
-use crate::mesh::{ProxyDefaults, ServiceDefaults, ServiceResolver, ServiceRouter, ServiceSplitter};
+use crate::mesh::{ProxyDefaults, SamenessGroup, ServiceDefaults, ServiceResolver, ServiceRouter, ServiceSplitter};
 
 /// A service, as its entries are keyed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +26,14 @@ impl ServiceId {
         Self::new(&entry.tenancy, &entry.name)
     }
 
+    /// Whether one of its entries means its own partition by this name, which may be empty.
+    pub fn is_in_partition(&self, partition: &str) -> bool {
+        partition.is_empty()
+            || Tenancy::partition_in(&Tenancy::written(partition, "")) == Tenancy::partition_in(&self.tenancy)
+    }
+
     /// The service that one of this one's entries means by these names, either of which may be empty.
-    pub(crate) fn naming(&self, service: &str, namespace: &str) -> Self {
+    pub fn naming(&self, service: &str, namespace: &str) -> Self {
         let mut tenancy = self.tenancy.clone().unwrap_or_default();
         if !namespace.is_empty() {
             tenancy.namespace = namespace.into();
@@ -54,6 +60,8 @@ pub struct Entries {
     pub(super) resolvers: BTreeMap<ServiceId, ServiceResolver>,
     pub(super) defaults: BTreeMap<ServiceId, ServiceDefaults>,
     pub(super) proxies: ProxyDefaults,
+    /// By their folded names.
+    pub(super) groups: BTreeMap<String, SamenessGroup>,
 }
 
 impl Entries {
@@ -70,6 +78,8 @@ impl Entries {
             self.defaults.insert(service, defaults);
         } else if let Some(proxies) = entry.data_as() {
             self.proxies = proxies;
+        } else if let Some(group) = entry.data_as() {
+            self.groups.insert(service.name, group);
         }
     }
 }

@@ -19,6 +19,9 @@ pub enum ChainError {
     /// Calls are sent to a subset that the service's resolver does not define.
     #[error("the service {0} has no subset {1:?}: define it in a service-resolver")]
     MissingSubset(ServiceId, String),
+    /// A resolver names a sameness group that does not exist.
+    #[error("there is no sameness-group {0:?}")]
+    MissingGroup(String),
     /// Two of its services speak different protocols.
     #[error("it mixes protocols: {}", speakers(.0))]
     MixedProtocols(Vec<(ServiceId, Protocol)>),

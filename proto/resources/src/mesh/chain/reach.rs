@@ -6,7 +6,7 @@ use legation_proto::{Resource, ResourceType, Scope, Tenancy};
 
 use super::ServiceId;
 use crate::mesh::{
-    ProxyDefaults, ServiceDefaults, ServiceResolver, ServiceRouter, ServiceSplitter,
+    ProxyDefaults, SamenessGroup, ServiceDefaults, ServiceResolver, ServiceRouter, ServiceSplitter,
     routing::{Link, Stage, Steering},
 };
 
@@ -14,13 +14,16 @@ use crate::mesh::{
 pub const SERVICE_ENTRIES: [&str; 4] =
     [ServiceRouter::TYPE_NAME, ServiceSplitter::TYPE_NAME, ServiceResolver::TYPE_NAME, ServiceDefaults::TYPE_NAME];
 
+/// The types of the entries that every chain of a partition reads.
+pub const SHARED_ENTRIES: [&str; 2] = [ProxyDefaults::TYPE_NAME, SamenessGroup::TYPE_NAME];
+
 /// The other services to which an entry sends calls.
 pub fn leads_to(entry: &Resource) -> BTreeSet<ServiceId> {
     let own = ServiceId::of(entry);
     steps(entry).into_iter().map(|(service, _)| service).filter(|service| *service != own).collect()
 }
 
-/// The entries that a service's chain reads, each once. `find` looks one up by its type, tenancy and name.
+/// The entries that a service's chain reads, each once, beside its partition's sameness groups. `find` looks one up by its type, tenancy and name.
 pub fn entries_of<'a>(
     service: &ServiceId,
     find: impl Fn(&str, &Option<Tenancy>, &str) -> Option<&'a Resource>,
@@ -58,7 +61,7 @@ fn steps(entry: &Resource) -> Vec<(ServiceId, Stage)> {
     fn of<T: Steering>(entry: &Resource) -> Option<Vec<(ServiceId, Stage)>> {
         let (data, own) = (entry.data_as::<T>()?, ServiceId::of(entry));
         let step = |link: Link| (own.naming(link.service, link.namespace), link.stage);
-        Some(data.links().into_iter().map(step).collect())
+        Some(data.links().into_iter().filter(|link| own.is_in_partition(link.partition)).map(step).collect())
     }
     of::<ServiceRouter>(entry)
         .or_else(|| of::<ServiceSplitter>(entry))

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use legation_proto::{Problems, names::fold};
 
 use crate::mesh::{
-    UpstreamConfig, UpstreamSettings,
-    routing::{duration, service_name},
+    PassiveHealthCheck, UpstreamConfig, UpstreamSettings,
+    routing::{duration, label, service_name},
 };
 
 impl UpstreamConfig {
@@ -21,7 +21,8 @@ impl UpstreamConfig {
         }
         if let Some(settings) = &self.defaults {
             problems.require(settings.upstream().iter().all(String::is_empty), || {
-                "UpstreamConfig.Defaults is for every upstream, so it takes no Name, Namespace or Partition".into()
+                "UpstreamConfig.Defaults is for every upstream, so it takes no Name, Namespace, Partition or Peer"
+                    .into()
             });
             settings.find_problems("UpstreamConfig.Defaults", problems);
         }
@@ -29,18 +30,24 @@ impl UpstreamConfig {
 }
 
 impl UpstreamSettings {
-    fn upstream(&self) -> [String; 3] {
-        [&self.name, &self.namespace, &self.partition].map(|name| fold(name))
+    fn upstream(&self) -> [String; 4] {
+        [&self.name, &self.namespace, &self.partition, &self.peer].map(|name| fold(name))
     }
 
     fn find_problems(&self, at: &str, problems: &mut Problems) {
-        let Some(passive) = &self.passive_health_check else { return };
+        label(&format!("{at}.Peer"), &self.peer, problems);
+        self.passive_health_check.iter().for_each(|passive| passive.find_problems(at, problems));
+    }
+}
+
+impl PassiveHealthCheck {
+    pub(in crate::mesh) fn find_problems(&self, at: &str, problems: &mut Problems) {
         let at = format!("{at}.PassiveHealthCheck");
-        duration(&format!("{at}.Interval"), passive.interval, problems);
-        duration(&format!("{at}.BaseEjectionTime"), passive.base_ejection_time, problems);
+        duration(&format!("{at}.Interval"), self.interval, problems);
+        duration(&format!("{at}.BaseEjectionTime"), self.base_ejection_time, problems);
         for (field, percent) in [
-            ("EnforcingConsecutive5xx", passive.enforcing_consecutive5xx),
-            ("MaxEjectionPercent", passive.max_ejection_percent),
+            ("EnforcingConsecutive5xx", self.enforcing_consecutive5xx),
+            ("MaxEjectionPercent", self.max_ejection_percent),
         ] {
             problems.require(percent.is_none_or(|percent| percent <= 100), || format!("{at}.{field} is over 100"));
         }

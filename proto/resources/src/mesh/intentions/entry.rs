@@ -6,7 +6,7 @@ use std::{
 };
 
 use legation_proto::{
-    Access, Problems, Refusal, Resource, ResourceType, Resources, Scope, Tenancy,
+    Access, Fate, Problems, Reference, Refusal, Resource, ResourceType, Resources, Scope,
     acl::Authorizer,
     limits::{META_KEY_BYTES, META_PAIRS, META_VALUE_BYTES},
     names::{self, DEFAULT, WILDCARD},
@@ -15,10 +15,13 @@ use prost::Message;
 use prost_types::Timestamp;
 use uuid::Uuid;
 
-use super::{Breadth, Party, party::EVERYWHERE};
+use super::{Breadth, Origin, Party, party::EVERYWHERE};
 use crate::mesh::{
-    HttpPermission, IntentionAction, IntentionPermission, IntentionSource, JwtProvider, JwtRequirement, ProxyDefaults,
-    ServiceDefaults, ServiceIntentions, routing::validate_match,
+    HttpPermission, IntentionAction, IntentionPermission, IntentionSource, JwtProvider, JwtRequirement,
+    ServiceIntentions,
+    chain::ServiceId,
+    defaults::{protocol_of, stored},
+    routing::validate_match,
 };
 
 const MAX_SOURCES: usize = 4096;
@@ -27,6 +30,7 @@ const DESCRIPTION_BYTES: usize = 512;
 impl ResourceType for ServiceIntentions {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceIntentions";
     const SCOPE: Scope = Scope::Namespace;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         self.sources.sort_by_key(IntentionSource::breadth);
@@ -48,13 +52,7 @@ impl ResourceType for ServiceIntentions {
             format!("Sources needs at least one source, and at most {MAX_SOURCES}")
         });
         self.sources.iter().take(MAX_SOURCES).for_each(|source| source.validate(problems));
-        for provider in self.requirements().flat_map(|jwt| &jwt.providers) {
-            problems.name("the Name of a JWT's provider", &provider.name);
-            let has_path = |path: &[String]| !path.is_empty() && path.iter().all(|key| !key.is_empty());
-            problems.require(provider.verify_claims.iter().all(|claim| has_path(&claim.path)), || {
-                format!("each of the VerifyClaims of {:?} needs a Path, with no empty key", provider.name)
-            });
-        }
+        self.requirements().for_each(|jwt| jwt.find_problems(problems));
     }
 
     fn authorize(resource: &Resource, _: Option<&Self>, access: Access, caller: &Authorizer) -> Result<(), Refusal> {
@@ -77,9 +75,22 @@ impl ResourceType for ServiceIntentions {
             problems.require(source.legacy_id.is_empty() || ids.insert(source.legacy_id.clone()), || {
                 format!("two sources have the id {}", source.legacy_id)
             });
+            problems.require(party.origin == Origin::Here || party.partition == destination.partition, || {
+                format!("the source {:?} is in another cluster, so it takes no Partition", source.name)
+            });
             source.stamp(old, now);
         }
+        self.list_members(all);
         problems.into_result()
+    }
+
+    fn references(&self, _: &Resource) -> Vec<Reference> {
+        self.sources.iter().filter_map(IntentionSource::group).collect()
+    }
+
+    fn follow(&mut self, all: &dyn Resources) -> Fate {
+        self.list_members(all);
+        Fate::Stays
     }
 }
 
@@ -91,16 +102,18 @@ impl ServiceIntentions {
 
     /// Refuses other entries that would leave some of this one without effect. `entry` is the resource that holds it.
     pub fn require_support(&self, entry: &Resource, all: &dyn Resources) -> Result<(), Refusal> {
-        fn found<T: ResourceType>(all: &dyn Resources, tenancy: &Option<Tenancy>, name: &str) -> Option<T> {
-            all.find(T::TYPE_NAME, &T::SCOPE.clip(tenancy.as_ref()), name)?.data_as()
+        let mut groups = self.sources.iter().filter_map(IntentionSource::group);
+        if let Some(group) = groups.find(|group| all.find(group.type_name, &group.tenancy, &group.name).is_none()) {
+            let (destination, group) = (&entry.name, group.name);
+            return Err(Refusal::invalid(format!(
+                "the intentions of {destination:?} need the sameness-group {group:?}, which would not exist"
+            )));
         }
-
         if !self.judges_requests() {
             return Ok(());
         }
         let (tenancy, destination) = (&entry.tenancy, Party::destination_of(entry).to_string());
-        let own = found::<ServiceDefaults>(all, tenancy, &entry.name).unwrap_or_default();
-        let protocol = own.protocol_under(&found(all, tenancy, ProxyDefaults::NAME).unwrap_or_default());
+        let protocol = protocol_of(&ServiceId::of(entry), all);
         let mut problems = Problems::default();
         problems.require(protocol.is_http(), || {
             format!(
@@ -109,7 +122,7 @@ impl ServiceIntentions {
             )
         });
         for name in self.provider_names() {
-            problems.require(found::<JwtProvider>(all, tenancy, &name).is_some(), || {
+            problems.require(stored::<JwtProvider>(all, tenancy, &name).is_some(), || {
                 format!("the intentions of {destination:?} need the jwt-provider {name:?}, which would not exist")
             });
         }
@@ -133,6 +146,9 @@ impl IntentionSource {
     fn validate(&self, problems: &mut Problems) {
         self.party().validate("the source", problems);
         let at = format!("the source {:?}", self.name);
+        problems.require(self.peer.is_empty() || self.sameness_group.is_empty(), || {
+            format!("{at} has both a Peer and a SamenessGroup")
+        });
         let has_permissions = !self.permissions.is_empty();
         problems.require(has_permissions || decides(self.action), || {
             format!("{at} needs an Action, allow or deny, or else Permissions")
@@ -163,7 +179,7 @@ impl IntentionSource {
         };
         self.partition = stored(&party.partition, &destination.partition);
         self.namespace = stored(&party.namespace, &destination.namespace);
-        party
+        self.party()
     }
 
     fn stamp(&mut self, old: Option<&ServiceIntentions>, now: Timestamp) {
@@ -176,6 +192,18 @@ impl IntentionSource {
         self.legacy_update_time = before.and_then(|before| before.legacy_update_time);
         if before != Some(&*self) {
             self.legacy_update_time = Some(now);
+        }
+    }
+}
+
+impl JwtRequirement {
+    pub(in crate::mesh) fn find_problems(&self, problems: &mut Problems) {
+        for provider in &self.providers {
+            problems.name("the Name of a JWT's provider", &provider.name);
+            let has_path = |path: &[String]| !path.is_empty() && path.iter().all(|key| !key.is_empty());
+            problems.require(provider.verify_claims.iter().all(|claim| has_path(&claim.path)), || {
+                format!("each of the VerifyClaims of {:?} needs a Path, with no empty key", provider.name)
+            });
         }
     }
 }
@@ -198,6 +226,8 @@ fn decides(action: i32) -> bool {
 /// An entry with only the sources whose own intentions the caller may read, if it has any.
 pub fn seen_from_sources(entry: &Resource, caller: &Authorizer) -> Option<Resource> {
     let mut data = entry.data_as::<ServiceIntentions>()?;
-    data.sources.retain(|source| source.party().authorize(Access::Read, caller).is_ok());
-    (!data.sources.is_empty()).then(|| Resource { data: data.encode_to_vec().into(), ..entry.clone() })
+    let is_readable = |party: Party| party.origin == Origin::Here && party.authorize(Access::Read, caller).is_ok();
+    data.sources.retain(|source| is_readable(source.party()));
+    data.members.retain(|source| is_readable(source.party()));
+    data.callers().next().is_some().then(|| Resource { data: data.encode_to_vec().into(), ..entry.clone() })
 }

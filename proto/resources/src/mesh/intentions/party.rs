@@ -17,12 +17,46 @@ pub(super) const EVERYWHERE: &str = "*/*";
 /// A service, or all the services of a namespace or of a partition.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Party {
-    /// Folded, and spelt out.
+    /// Which cluster it is in.
+    pub origin: Origin,
+    /// Folded, and spelt out. For a party in another cluster, it is the partition here that knows of that one.
     pub partition: String,
     /// Folded, and spelt out. It may be `*` if the name is.
     pub namespace: String,
     /// As it was written, or `*`.
     pub name: String,
+}
+
+/// Where a party is. Its names are folded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// In this cluster, or a datacenter that is federated with it.
+    #[default]
+    Here,
+    /// In this peer.
+    Peer(String),
+    /// In each member of this sameness group. No one caller is such a party.
+    Group(String),
+}
+
+impl Origin {
+    /// The one that a source's two fields name.
+    pub fn of(peer: &str, sameness_group: &str) -> Self {
+        match (peer, sameness_group) {
+            ("", "") => Self::Here,
+            ("", group) => Self::Group(names::fold(group)),
+            (peer, _) => Self::Peer(names::fold(peer)),
+        }
+    }
+
+    /// Its peer and its sameness group, of which at least one is empty.
+    pub fn names(&self) -> (&str, &str) {
+        match self {
+            Self::Here => ("", ""),
+            Self::Peer(peer) => (peer, ""),
+            Self::Group(group) => ("", group),
+        }
+    }
 }
 
 /// How many services a party stands for. Each lies within the next.
@@ -52,14 +86,14 @@ impl Breadth {
 impl Party {
     /// The party of this name in a tenancy.
     pub fn new(tenancy: &Option<Tenancy>, name: &str) -> Self {
-        let Tenancy { partition, namespace, .. } = tenancy.clone().unwrap_or_default();
-        Self::of(&partition, &namespace, name)
+        let Tenancy { partition, namespace, peer } = tenancy.clone().unwrap_or_default();
+        Self { origin: Origin::of(&peer, ""), ..Self::of(&partition, &namespace, name) }
     }
 
     /// The party with these parts. An empty partition or namespace is the default one.
     pub fn of(partition: &str, namespace: &str, name: &str) -> Self {
         let spelt = |part: &str| names::fold(if part.is_empty() { DEFAULT } else { part });
-        Self { partition: spelt(partition), namespace: spelt(namespace), name: name.into() }
+        Self { origin: Origin::Here, partition: spelt(partition), namespace: spelt(namespace), name: name.into() }
     }
 
     /// The party with these parts. An empty partition or namespace is this one's, unless that is a wildcard.
@@ -69,14 +103,22 @@ impl Party {
         Self::of(partition, if namespace.is_empty() { own_namespace } else { namespace }, name)
     }
 
-    /// Reads `[[PARTITION/]NAMESPACE/]NAME`. What is left out is that of `home`.
+    /// Reads `[[PARTITION/]NAMESPACE/]NAME`, or `peer:PEER/[NAMESPACE/]NAME`, or the like with `sameness-group:`. What
+    /// is left out is that of `home`.
     pub fn parse(text: &str, home: &Option<Tenancy>) -> Result<Self, Refusal> {
+        let after = |mark| text.strip_prefix(mark)?.split_once('/');
+        let (origin, text) = match (after("peer:"), after("sameness-group:")) {
+            (Some((peer, rest)), _) => (Origin::Peer(names::fold(peer)), rest),
+            (_, Some((group, rest))) => (Origin::Group(names::fold(group)), rest),
+            _ => (Origin::Here, text),
+        };
         let (partition, namespace, name) = match Vec::from_iter(text.splitn(3, '/'))[..] {
             [partition, namespace, name] => (partition, namespace, name),
             [namespace, name] => ("", namespace, name),
             _ => ("", "", text),
         };
-        let (party, mut problems) = (Self::new(home, "").beside(partition, namespace, name), Problems::default());
+        let party = Self { origin, ..Self::new(home, "").beside(partition, namespace, name) };
+        let mut problems = Problems::default();
         party.validate("the service", &mut problems);
         problems.into_result().map(|()| party)
     }
@@ -118,7 +160,7 @@ impl Party {
     /// Its partition and namespace, as messages hold them.
     pub fn tenancy(&self) -> Option<Tenancy> {
         let (partition, namespace) = (self.partition.clone(), self.namespace.clone());
-        Tenancy::canonical(Some(&Tenancy { partition, namespace, ..Tenancy::default() }))
+        Tenancy::canonical(Some(&Tenancy { partition, namespace, peer: self.origin.names().0.into() }))
     }
 
     /// How many services it stands for.
@@ -130,7 +172,7 @@ impl Party {
     pub fn widened(&self, breadth: Breadth) -> Self {
         let part = |from: Breadth, own: &str| if breadth >= from { WILDCARD } else { own }.to_owned();
         let (namespace, name) = (part(Breadth::Partition, &self.namespace), part(Breadth::Namespace, &self.name));
-        Self { partition: self.partition.clone(), namespace, name }
+        Self { origin: self.origin.clone(), partition: self.partition.clone(), namespace, name }
     }
 
     /// The form in which letter case makes no difference.
@@ -141,7 +183,7 @@ impl Party {
     /// Whether it stands for every service that the other does.
     pub fn covers(&self, other: &Self) -> bool {
         let covers = |own: &str, other: &str| own == WILDCARD || names::same(own, other);
-        self.partition == other.partition
+        (&self.origin, &self.partition) == (&other.origin, &other.partition)
             && covers(&self.namespace, &other.namespace)
             && covers(&self.name, &other.name)
     }
@@ -165,7 +207,11 @@ impl Party {
 
     /// Lists what is wrong with it. Its namespace and its partition need not exist.
     pub fn validate(&self, what: &str, problems: &mut Problems) {
-        let Self { partition, namespace, name } = self;
+        let Self { origin, partition, namespace, name } = self;
+        let (peer, group) = origin.names();
+        problems.require(*origin == Origin::Here || Tenancy::is_name(&format!("{peer}{group}")), || {
+            format!("the peer or the sameness group of {what} {name:?} must be 1 to 63 letters, digits or dashes")
+        });
         problems.name(&format!("the name of {what}"), name);
         problems.require(name == WILDCARD || !name.contains(WILDCARD), || {
             format!("{what} {name:?} is partly a wildcard: use a whole name, or * alone")
@@ -186,7 +232,12 @@ impl Party {
 /// The shortest text that reads back as it.
 impl fmt::Display for Party {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { partition, namespace, name } = self;
+        let Self { origin, partition, namespace, name } = self;
+        match origin {
+            Origin::Here => {}
+            Origin::Peer(peer) => write!(f, "peer:{peer}/")?,
+            Origin::Group(group) => write!(f, "sameness-group:{group}/")?,
+        }
         if partition != DEFAULT || name.contains('/') {
             write!(f, "{partition}/{namespace}/")?;
         } else if namespace != DEFAULT {
@@ -199,7 +250,8 @@ impl fmt::Display for Party {
 impl IntentionSource {
     /// Whom it is about, once it is stored.
     pub fn party(&self) -> Party {
-        Party::of(&self.partition, &self.namespace, &self.name)
+        let origin = Origin::of(&self.peer, &self.sameness_group);
+        Party { origin, ..Party::of(&self.partition, &self.namespace, &self.name) }
     }
 
     /// How many services it is about.

@@ -14,10 +14,10 @@ fn party(text: &str) -> Party {
 
 fn entry(sources: &[(&str, IntentionAction)]) -> ServiceIntentions {
     let source = |&(text, action): &(&str, IntentionAction)| {
-        let Party { partition, namespace, name } = party(text);
+        let Party { partition, namespace, name, .. } = party(text);
         IntentionSource { partition, namespace, name, action: action.into(), ..IntentionSource::default() }
     };
-    ServiceIntentions { sources: sources.iter().map(source).collect(), jwt: None }
+    ServiceIntentions { sources: sources.iter().map(source).collect(), jwt: None, members: Vec::new() }
 }
 
 fn permission(action: IntentionAction, http: HttpPermission) -> IntentionPermission {

@@ -49,6 +49,15 @@ impl Default for TlsPolicy {
 impl TlsSettings {
     /// What it asks for, or why no handshake could succeed under it.
     pub fn policy(&self) -> Result<TlsPolicy, String> {
+        let policy = self.policy_for_any_key()?;
+        if !policy.cipher_suites.is_empty() && !policy.cipher_suites.iter().any(|suite| suite.contains("ECDSA")) {
+            return Err("CipherSuites needs one with ECDSA, which is the kind of key that proxies have".into());
+        }
+        Ok(policy)
+    }
+
+    /// The same, for a listener that shows an operator's own certificate.
+    pub(in crate::mesh) fn policy_for_any_key(&self) -> Result<TlsPolicy, String> {
         let default = TlsPolicy::default();
         let min_version = version("TLSMinVersion", &self.tls_min_version)?.unwrap_or(default.min_version);
         let max_version = version("TLSMaxVersion", &self.tls_max_version)?.unwrap_or(default.max_version);
@@ -58,9 +67,6 @@ impl TlsSettings {
         }
         if !cipher_suites.is_empty() && min_version == TlsVersion::V1_3 {
             return Err("CipherSuites cannot be chosen for TLSv1_3".into());
-        }
-        if !cipher_suites.is_empty() && !cipher_suites.iter().any(|suite| suite.contains("ECDSA")) {
-            return Err("CipherSuites needs one with ECDSA, which is the kind of key that proxies have".into());
         }
         Ok(TlsPolicy { min_version, max_version, cipher_suites })
     }

@@ -42,6 +42,13 @@ pub(super) fn subset_name(at: &str, name: &str, problems: &mut Problems) {
     });
 }
 
+/// Requires the name of a namespace, a partition, a peer or a group, unless it is left out.
+pub(crate) fn label(at: &str, name: &str, problems: &mut Problems) {
+    problems.require(name.is_empty() || is_label(name), || {
+        format!("{at} must be 1 to {LABEL_BYTES} letters and digits, with dashes between them")
+    });
+}
+
 fn is_label(name: &str) -> bool {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     is_plain && (1..=LABEL_BYTES).contains(&name.len()) && !name.starts_with('-') && !name.ends_with('-')
@@ -64,7 +71,7 @@ pub(crate) fn duration(at: &str, duration: Option<prost_types::Duration>, proble
 }
 
 /// Requires that a list is short enough, and says whether it is.
-pub(super) fn at_most(at: &str, count: usize, limit: usize, problems: &mut Problems) -> bool {
+pub(crate) fn at_most(at: &str, count: usize, limit: usize, problems: &mut Problems) -> bool {
     problems.require(count <= limit, || format!("{at} has over {limit} items"));
     count <= limit
 }
@@ -85,7 +92,7 @@ pub(super) fn header_text(at: &str, text: &str, problems: &mut Problems) {
     });
 }
 
-pub(super) fn header_changes(at: &str, changes: [&Option<HeaderChanges>; 2], problems: &mut Problems) {
+pub(crate) fn header_changes(at: &str, changes: [&Option<HeaderChanges>; 2], problems: &mut Problems) {
     for (field, changes) in ["RequestHeaders", "ResponseHeaders"].into_iter().zip(changes) {
         let (Some(HeaderChanges { add, set, remove }), at) = (changes, format!("{at}.{field}")) else { continue };
         if !at_most(&at, add.len() + set.len() + remove.len(), HEADER_CHANGES, problems) {

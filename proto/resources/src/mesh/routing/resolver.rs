@@ -5,7 +5,8 @@ use legation_proto::{Access, Problems, Refusal, Resource, ResourceType, Resource
 
 use super::{Link, Stage, Steering, fields};
 use crate::mesh::{
-    Failover, HashField, HashPolicy, LoadBalancer, LoadBalancerPolicy, RingHashConfig, ServiceResolver, TargetReference,
+    Failover, HashField, HashPolicy, LoadBalancer, LoadBalancerPolicy, RingHashConfig, ServiceResolver,
+    TargetReference, chain::ServiceId,
 };
 
 const MAX_SUBSETS: usize = 256;
@@ -18,6 +19,7 @@ const RING_SIZES: [u64; 2] = [1024, 8 * 1024 * 1024];
 impl ResourceType for ServiceResolver {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceResolver";
     const SCOPE: Scope = Scope::Namespace;
+    const REPLICATED: bool = true;
 
     fn validate(&self, name: &str, problems: &mut Problems) {
         fields::service_name("Name", name, problems);
@@ -60,7 +62,16 @@ impl ResourceType for ServiceResolver {
     }
 
     fn prepare(&mut self, resource: &mut Resource, _: Option<&Self>, _: &dyn Resources) -> Result<(), Refusal> {
-        super::prepare(self, resource)
+        let home = ServiceId::of(resource);
+        let mut references = self.redirect.iter().chain(self.failover.values().flat_map(|failover| &failover.targets));
+        let is_narrowed = |to: &&TargetReference| !to.service_subset.is_empty() || !to.datacenter.is_empty();
+        match references.find(|to| !home.is_in_partition(&to.partition) && is_narrowed(to)) {
+            Some(to) => Err(Refusal::invalid(format!(
+                "Partition {:?} is another one, so it takes no ServiceSubset or Datacenter",
+                to.partition
+            ))),
+            None => super::stand_alone(resource),
+        }
     }
 }
 
@@ -69,10 +80,11 @@ impl Steering for ServiceResolver {
         fn link(TargetReference { service, namespace, partition, .. }: &TargetReference, stage: Stage) -> Link<'_> {
             Link { service, namespace, partition, stage }
         }
-        let mut links = Vec::from_iter(self.redirect.iter().map(|redirect| link(redirect, Stage::Resolver)));
+        let is_here = |to: &&TargetReference| to.peer.is_empty();
+        let mut links = Vec::from_iter(self.redirect.iter().filter(is_here).map(|to| link(to, Stage::Resolver)));
         for Failover { service, namespace, targets, .. } in self.failover.values() {
             links.push(Link { service, namespace, partition: "", stage: Stage::Fallback });
-            links.extend(targets.iter().map(|target| link(target, Stage::Fallback)));
+            links.extend(targets.iter().filter(is_here).map(|target| link(target, Stage::Fallback)));
         }
         links
     }
@@ -91,6 +103,13 @@ impl ServiceResolver {
         if !to.datacenter.is_empty() {
             fields::datacenter(at, &to.datacenter, problems);
         }
+        let places = [("Partition", &to.partition), ("Peer", &to.peer), ("SamenessGroup", &to.sameness_group)];
+        places.iter().for_each(|(key, name)| fields::label(&format!("{at}.{key}"), name, problems));
+        let given = places.iter().map(|(_, name)| *name).chain([&to.datacenter, &to.service_subset]);
+        let is_foreign = !to.peer.is_empty() || !to.sameness_group.is_empty();
+        problems.require(!is_foreign || given.filter(|name| !name.is_empty()).count() == 1, || {
+            format!("{at}: a Peer or a SamenessGroup takes only Service and Namespace beside it")
+        });
         if to.namespace.is_empty() && (to.service.is_empty() || names::same(&to.service, name)) {
             self.require_subset(&format!("{at}.ServiceSubset"), &to.service_subset, problems);
         }
@@ -103,7 +122,11 @@ impl ServiceResolver {
         }
         let has_more = *failover != Failover { targets: targets.clone(), ..Failover::default() };
         problems.require(targets.is_empty() || !has_more, || format!("{at} takes nothing beside Targets"));
+        problems.require(failover.sameness_group.is_empty() || datacenters.is_empty(), || {
+            format!("{at} takes only one of SamenessGroup and Datacenters")
+        });
         for (number, target) in targets.iter().enumerate() {
+            problems.require(target.sameness_group.is_empty(), || format!("{at}.Targets takes no SamenessGroup"));
             self.validate_reference(&format!("{at}.Targets[{number}]"), name, target, problems);
         }
         for datacenter in datacenters {
@@ -134,8 +157,9 @@ impl Failover {
             service: self.service.clone(),
             service_subset: self.service_subset.clone(),
             namespace: self.namespace.clone(),
-            partition: String::new(),
             datacenter: datacenter.into(),
+            sameness_group: self.sameness_group.clone(),
+            ..TargetReference::default()
         }
     }
 }

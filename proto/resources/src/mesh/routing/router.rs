@@ -30,6 +30,7 @@ const RETRY_CONDITIONS: [&str; 13] = [
 impl ResourceType for ServiceRouter {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceRouter";
     const SCOPE: Scope = Scope::Namespace;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         let matches = self.routes.iter_mut().filter_map(|route| route.r#match.as_mut()?.http.as_mut());
@@ -123,7 +124,7 @@ pub(crate) fn validate_match(at: &str, http: &HttpMatch, problems: &mut Problems
     problems.require(BTreeSet::from_iter(methods).len() == methods.len(), || format!("{at}.Methods has one twice"));
 }
 
-fn validate_destination(at: &str, to: &RouteDestination, has_prefix: bool, problems: &mut Problems) {
+pub(crate) fn validate_destination(at: &str, to: &RouteDestination, has_prefix: bool, problems: &mut Problems) {
     fields::reference(at, [&to.service, &to.service_subset, &to.namespace], problems);
     problems.require(has_prefix || to.prefix_rewrite.is_empty(), || {
         format!("{at}.PrefixRewrite needs a match on PathExact or PathPrefix")

@@ -16,6 +16,7 @@ const PERCENTAGES: std::ops::RangeInclusive<f64> = 0.0..=100.0;
 impl ResourceType for ServiceSplitter {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceSplitter";
     const SCOPE: Scope = Scope::Namespace;
+    const REPLICATED: bool = true;
 
     fn mutate(&mut self) {
         for split in self.splits.iter_mut().filter(|split| PERCENTAGES.contains(&split.weight)) {

@@ -131,7 +131,8 @@ fn covers(principal: &Principal, id: &str, request: &HttpRequest) -> bool {
         Identifier::AndIds(set) if !set.ids.is_empty() => set.ids.iter().all(|each| covers(each, id, request)),
         Identifier::OrIds(set) if !set.ids.is_empty() => set.ids.iter().any(|each| covers(each, id, request)),
         Identifier::NotId(inner) => !covers(inner, id, request),
-        Identifier::Authenticated(name) => matches(name.principal_name.as_ref().unwrap(), id),
+        // Any of a certificate's names will do. A test gives several with spaces between them.
+        Identifier::Authenticated(name) => id.split(' ').any(|id| matches(name.principal_name.as_ref().unwrap(), id)),
         Identifier::UrlPath(path) => {
             let path_matcher::Rule::Path(matcher) = path.rule.as_ref().unwrap();
             matches(matcher, request.path.split('?').next().unwrap())
