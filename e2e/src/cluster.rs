@@ -1,9 +1,9 @@
 //! Servers, and the dataplanes that join them.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Launch, Node, Site, binary, port};
+use crate::{Launch, Node, STRICT_ENVOY, Site, binary, envoy, port};
 
 /// A cluster, with ACLs off unless it is [secure](Self::secure). Its servers are `server1`, `server2` and so on, and its secrets are in `secrets/`.
 pub struct Cluster {
@@ -40,10 +40,18 @@ impl Cluster {
     }
 
     #[track_caller]
-    pub(crate) fn start_at(site: Site, servers: usize, mut adjust: impl FnMut(Launch) -> Launch) -> Self {
+    pub(crate) fn start_at(site: Site, servers: usize, adjust: impl FnMut(Launch) -> Launch) -> Self {
+        Self::start_named(site, "server", servers, adjust)
+    }
+
+    /// Starts one of several clusters, whose servers are `NAME1` and so on. Secrets that the site has are kept.
+    #[track_caller]
+    pub fn start_named(site: Site, name: &str, servers: usize, mut adjust: impl FnMut(Launch) -> Launch) -> Self {
         let mut cluster = Self { site, servers: Vec::new(), dataplanes: AtomicUsize::new(0) };
-        Launch::new(&cluster.site, "init", binary("server")).args(["init", "--out", "secrets"]).run().ok();
-        let launches: Vec<_> = (1..=servers).map(|n| cluster.server(&format!("server{n}"))).collect();
+        if !cluster.site.path("secrets").exists() {
+            Launch::new(&cluster.site, "init", binary("server")).args(["init", "--out", "secrets"]).run().ok();
+        }
+        let launches: Vec<_> = (1..=servers).map(|n| cluster.server(&format!("{name}{n}"))).collect();
         for launch in &launches {
             let others = launches.iter().filter(|other| other.ip() != launch.ip());
             let launch = launch.clone().set("--bootstrap-expect", servers.to_string());
@@ -89,6 +97,19 @@ impl Cluster {
             &xds,
         ]);
         self.with_servers(launch, "--server")
+    }
+
+    /// The command line of a dataplane that runs Envoy for the proxy in a file, whose text may depend on its address.
+    pub fn proxy(&self, name: &str, extension: &str, text: impl FnOnce(IpAddr) -> String) -> Launch {
+        let launch = self.dataplane_named(name);
+        let (file, admin) =
+            (self.site.write(&format!("{name}.{extension}"), text(launch.ip())), address(&launch, port::ENVOY_ADMIN));
+        launch
+            .flag("--config-file", file)
+            .flag("--envoy-bin", envoy())
+            .flag("--envoy-admin", admin)
+            .args(["--"])
+            .args(STRICT_ENVOY)
     }
 
     /// The server that `dataplane` takes for the leader, if it is one of [`Self::servers`] and is running.

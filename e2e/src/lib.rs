@@ -71,6 +71,8 @@ pub mod port {
     pub const DNS: u16 = 8600;
     /// A toy application.
     pub const APP: u16 = 8080;
+    /// A mesh gateway or a terminating one.
+    pub const GATEWAY: u16 = 8443;
     /// A sidecar's first upstream.
     pub const UPSTREAM: u16 = 9191;
     /// Envoy's admin interface.

@@ -69,6 +69,21 @@ impl Sandbox {
         Cluster::start_at(Site::on(SUBNET).expect("a sandbox has one cluster"), servers, |launch| self.host(launch))
     }
 
+    /// Two networks in place of that cluster's. Nothing passes between them but calls to one TCP port, and their answers.
+    #[track_caller]
+    pub fn two_networks(&self, open_port: u16) -> [Site; 2] {
+        run("ip address add 10.0.1.254 dev lo", []);
+        for rule in [
+            format!("tcp dport {open_port} accept"),
+            format!("tcp sport {open_port} accept"),
+            "ip saddr 10.0.0.0/24 ip daddr 10.0.1.0/24 drop".into(),
+            "ip saddr 10.0.1.0/24 ip daddr 10.0.0.0/24 drop".into(),
+        ] {
+            run(&format!("nft add rule ip faults between_hosts {rule}"), []);
+        }
+        [SUBNET, [10, 0, 1]].map(|subnet| Site::on(subnet).expect("the sandbox has no cluster yet"))
+    }
+
     /// Makes a host for a command line of [`Self::cluster`], and returns the command line that runs there.
     #[track_caller]
     pub fn host(&self, launch: Launch) -> Launch {

@@ -4,13 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use crate::{App, Cluster, EnvoyAdmin, Launch, Node, STRICT_ENVOY, envoy, port};
+use crate::{App, Cluster, EnvoyAdmin, Launch, Node, port};
 
 /// One instance of a service in the mesh.
 #[derive(Clone)]
 pub struct Service {
     id: String,
-    upstreams: Vec<String>,
+    /// Each with the keys of its definition.
+    upstreams: Vec<(String, Value)>,
 }
 
 impl Service {
@@ -21,16 +22,24 @@ impl Service {
 
     /// Adds an upstream.
     #[must_use]
-    pub fn calling(mut self, upstream: &str) -> Self {
-        self.upstreams.push(upstream.into());
+    pub fn calling(self, upstream: &str) -> Self {
+        self.calling_as(upstream, json!({"destination_name": upstream}))
+    }
+
+    /// Adds an upstream with these keys, which the test knows by a label.
+    #[must_use]
+    pub fn calling_as(mut self, label: &str, keys: Value) -> Self {
+        self.upstreams.push((label.into(), keys));
         self
     }
 
     /// Its definition, for a config file or the HTTP API. The sidecar has the default checks.
     pub fn definition(&self, ip: IpAddr) -> Value {
-        let upstream =
-            |(name, port)| json!({"destination_name": name, "local_bind_address": ip, "local_bind_port": port});
-        let upstreams: Vec<_> = self.upstreams.iter().zip(port::UPSTREAM..).map(upstream).collect();
+        let upstream = |((_, mut keys), port): ((_, Value), u16)| {
+            (keys["local_bind_address"], keys["local_bind_port"]) = (json!(ip), json!(port));
+            keys
+        };
+        let upstreams: Vec<_> = self.upstreams.iter().cloned().zip(port::UPSTREAM..).map(upstream).collect();
         json!({
             "id": self.id,
             "name": self.id.rsplit_once('-').map_or(self.id.as_str(), |(name, _)| name),
@@ -46,15 +55,7 @@ impl Service {
 
     /// The command line of a dataplane that defines it in a file and supervises its Envoy.
     pub fn launch(&self, cluster: &Cluster) -> Launch {
-        let launch = cluster.dataplane_named(&self.id);
-        let file = json!({"service": self.definition(launch.ip())}).to_string();
-        let admin = SocketAddr::new(launch.ip(), port::ENVOY_ADMIN);
-        launch
-            .flag("--config-file", cluster.site.write(&format!("{}.json", self.id), file))
-            .flag("--envoy-bin", envoy())
-            .flag("--envoy-admin", admin.to_string())
-            .args(["--"])
-            .args(STRICT_ENVOY)
+        cluster.proxy(&self.id, "json", |ip| json!({"service": self.definition(ip)}).to_string())
     }
 
     /// Starts it, and waits until its dataplane is ready.
@@ -86,7 +87,7 @@ impl Workload {
     /// Where the application would connect to reach `service`.
     #[track_caller]
     pub fn upstream(&self, service: &str) -> SocketAddr {
-        let found = self.service.upstreams.iter().zip(port::UPSTREAM..).find(|(name, _)| *name == service);
+        let found = self.service.upstreams.iter().zip(port::UPSTREAM..).find(|((label, _), _)| label == service);
         self.dataplane.at(found.expect("the service is an upstream").1)
     }
 

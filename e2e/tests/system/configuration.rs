@@ -69,7 +69,7 @@ fn validate_takes_files_and_folders_and_lists_every_fault() {
     assert!(!site.path("data").exists());
 
     site.write("bad.hcl", "datacenter = \"dc2\"\nrecursor = []");
-    let faults = ["missing.hcl: cannot read", "bad.hcl:2: recursor: unknown key", "a.json:1: an upstream names"];
+    let faults = ["missing.hcl: cannot read", "bad.hcl:2: recursor: unknown key"];
     validate(&site, "dataplane", "--quiet bad.hcl missing.hcl conf.d").failed_with(&faults);
 }
 
@@ -81,16 +81,4 @@ fn a_server_validates_its_own_settings() {
     site.write("more.hcl", "leaf_cert_ttl = \"1s\"");
     validate(&site, "server", "server.hcl more.hcl --cluster-key-file none")
         .failed_with(&["more.hcl:1", "cannot read none"]);
-}
-
-#[test]
-fn on_a_first_start_an_upstream_may_name_the_servers_datacenter_and_no_other() {
-    let cluster = Cluster::start(1);
-    let launch = |datacenter| {
-        let file = cluster.site.write(&format!("{datacenter}.json"), meshed("web", datacenter));
-        cluster.dataplane().args(["--no-envoy"]).flag("--config-file", file)
-    };
-    let edge = launch("dc1").start();
-    assert_eq!(edge.http().get("/v1/agent/service/web").json()["Port"], 80);
-    launch("dc2").run().failed_with(&["dc2.json:1", "only this node's own, \"dc1\""]);
 }

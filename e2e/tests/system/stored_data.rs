@@ -6,7 +6,7 @@ use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 
-use legation_e2e::{Cluster, Http, copy_folder, eventually_eq, eventually_some, port};
+use legation_e2e::{Cluster, Http, Node, copy_folder, eventually_eq, eventually_some, port};
 use serde_json::{Value, json};
 
 /// Where the server was when the fixtures were made, and so where their dataplane looks for it too.
@@ -87,25 +87,44 @@ fn holds(shown: &Value, written: &Value) -> bool {
     }
 }
 
-#[test]
-fn tenancies_acls_resources_and_config_entries_of_version_1_restore() {
-    const TOKEN: &str = "00000000-0000-4000-8000-00000000000b";
-    let cluster = Cluster::secure(1);
+/// A management token in each backup that was made from a table.
+const TOKEN: &str = "00000000-0000-4000-8000-00000000000b";
+
+/// Restores `NAME.snap`, and reads back all that `NAME.table` wrote.
+fn restore_table(cluster: &Cluster, name: &str) -> (Node, Http) {
     let edge = cluster.dataplane().start();
-    edge.http()
-        .with_token(&cluster.admin_token())
-        .send("PUT", "/v1/snapshot", fs::read(fixture("mesh.snap")).unwrap())
-        .ok();
+    let backup = fs::read(fixture(&format!("{name}.snap"))).unwrap();
+    edge.http().with_token(&cluster.admin_token()).send("PUT", "/v1/snapshot", backup).ok();
     let http = edge.http().with_token(TOKEN);
     eventually_eq("the backup's token", || http.get("/v1/acl/token/self").status, 200);
-    for line in fs::read_to_string(fixture("mesh.table")).unwrap().lines().skip(1) {
+    for line in fs::read_to_string(fixture(&format!("{name}.table")))
+        .unwrap()
+        .lines()
+        .skip(1)
+        .filter(|line| !line.contains(" | - | "))
+    {
         let [_, path, written] = Vec::from_iter(line.split(" | "))[..] else { panic!("{line}") };
         let shown = http.get(path).json();
         assert!(holds(&shown, &serde_json::from_str(written).unwrap()), "{path}: {shown}");
     }
+    (edge, http)
+}
+
+#[test]
+fn tenancies_acls_resources_and_config_entries_of_version_1_restore() {
+    let cluster = Cluster::secure(1);
+    let (edge, http) = restore_table(&cluster, "mesh");
     http.put("/v1/agent/token/dns", json!({"Token": TOKEN})).ok();
     assert_eq!(edge.dns().a("api.virtual.consul"), ["240.0.0.1"]);
     assert_eq!(http.get("/v1/discovery-chain/api").json()["Chain"]["Targets"].as_object().unwrap().len(), 4);
     let port = || http.get("/v1/catalog/service/db?ns=team&partition=east").json()[0]["ServicePort"].clone();
     eventually_eq("the workload's port", port, 5432);
+}
+
+#[test]
+fn gateways_exports_and_peerings_of_version_1_restore() {
+    let cluster = Cluster::secure(1);
+    let (_edge, http) = restore_table(&cluster, "gateways");
+    assert_eq!(http.get("/v1/catalog/gateway-services/egress").json()[0]["CAFile"], "/ca.pem");
+    assert!(holds(&http.get("/v1/peering/east").json(), &json!({"State": "PENDING", "Meta": {"team": "shop"}})));
 }

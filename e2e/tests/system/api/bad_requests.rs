@@ -31,7 +31,7 @@ fn each_mistake_is_refused_by_name_and_changes_nothing() {
         ("PUT", "/v1/agent/service/register", r#"{"Name": "web", "Port": 70000}"#, 400, "70000"),
         ("PUT", "/v1/agent/check/update/c", r#"{"Status": "fine"}"#, 400, "fine"),
         ("PUT", "/v1/txn", r#"[{"KV": {"Verb": "set", "Key": "k", "Value": "?"}}]"#, 400, "base64"),
-        ("PUT", "/v1/config", r#"{"Kind": "tcp-route", "Name": "a"}"#, 400, "tcp-route"),
+        ("PUT", "/v1/config", r#"{"Kind": "udp-route", "Name": "a"}"#, 400, "udp-route"),
         ("PUT", "/v1/config", l7, 400, "Permissions"),
         ("GET", "/v1/acl/tokens", "", 401, "ACL support disabled"),
         ("PUT", "/v1/coordinate/update", "", 501, "/v1/coordinate/update"),

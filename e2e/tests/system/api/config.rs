@@ -40,7 +40,7 @@ fn a_leaf_is_kept_and_names_its_service_in_the_roots_trust_domain() {
 /// A kind, an entry's own keys, and a part of the reason why it is refused.
 const FAULTY: &str = r#"
 service-defaults | "Name": "*" | must name one service
-service-defaults | "Destination": {"Port": 443} | Destination: destinations need a terminating gateway
+service-defaults | "Destination": {"Port": 443} | Destination needs 1 to 256 Addresses
 service-defaults | "ExternalSNI": "a b" | ExternalSNI must be
 service-defaults | "MutualTLSMode": "permissive" | AllowEnablingPermissiveMutualTLS
 service-defaults | "UpstreamConfig": {"Overrides": [{}]} | Overrides[0].Name is missing
@@ -73,7 +73,7 @@ service-resolver | "Redirect": {"Service": "b"}, "Failover": {"*": {"Service": "
 service-resolver | "Failover": {"v1": {"Service": "b"}} | must be for one of Subsets
 service-resolver | "Failover": {"*": {"Datacenters": [""]}} | is not a datacenter
 service-resolver | "Failover": {"*": {"Service": "b", "Targets": [{"Service": "c"}]}} | nothing beside Targets
-service-resolver | "Failover": {"*": {"Targets": [{"Peer": "p"}]}} | Peer: peers are not supported
+service-resolver | "Failover": {"*": {"Targets": [{"Peer": "p", "Datacenter": "d"}]}} | takes only Service and Namespace beside it
 service-resolver | "LoadBalancer": {"HashPolicies": [{"SourceIP": true}]} | needs the Policy ring_hash or maglev
 service-resolver | "LoadBalancer": {"Policy": "maglev", "HashPolicies": [{"Field": "cookie"}]} | a cookie's name
 service-resolver | "LoadBalancer": {"Policy": "ring_hash", "RingHashConfig": {"MaximumRingSize": 9}} | MinimumRingSize

@@ -77,7 +77,9 @@ fn metrics_and_usage_count_what_is_registered() {
     }
     let usage = json!({
         "Nodes": 2, "Services": 1, "ServiceInstances": 2, "BillableServiceInstances": 2,
-        "ConnectServiceInstances": {"connect-native": 1, "connect-proxy": 0},
+        "ConnectServiceInstances": {"connect-native": 1, "connect-proxy": 0,
+            "api-gateway": 0, "ingress-gateway": 0, "mesh-gateway": 0, "terminating-gateway": 0,
+        },
     });
     eventually_eq("the usage", || api.get("/v1/operator/usage"), json!({"KnownLeader": true, "Usage": {"dc1": usage}}));
 }

@@ -80,8 +80,7 @@ fn what_cannot_work_is_refused_or_warned_of_by_name() {
     let api = Api::start();
     let (web, catch_all) = (json!({"Service": "web"}), json!({"Type": "name_prefix_match"}));
     let failover = json!({"Service": "web", "Failover": {"Datacenters": ["dc2"]}});
-    let created = post(&api, json!({"Name": "main", "Service": failover})).ok();
-    assert!(created.header("warning").unwrap().contains("no other datacenter"));
+    create(&api, json!({"Name": "main", "Service": failover}));
     create(&api, json!({"Template": catch_all, "Service": web}));
     for (query, status, cause) in [
         (json!({"Name": "Main", "Service": web}), 409, r#"the name "Main" is taken"#),
@@ -90,7 +89,7 @@ fn what_cannot_work_is_refused_or_warned_of_by_name() {
         (json!({"ID": "chosen", "Service": web}), 400, "is given its ID"),
         (json!({"Session": "none", "Service": web}), 400, r#"the session "none" does not exist"#),
         (json!({"Service": web, "DNS": {"TTL": "soon"}}), 400, "DNS.TTL"),
-        (json!({"Service": {"Service": "web", "Peer": "east"}}), 400, "peering is not supported"),
+        (json!({"Service": {"Service": "web", "SamenessGroup": "all"}}), 400, "cannot follow a sameness group"),
         (json!({"Name": "a", "Template": catch_all, "Service": {"Service": "${nmae}"}}), 400, "${nmae} is not"),
     ] {
         assert_refused(&post(&api, query), status, cause);

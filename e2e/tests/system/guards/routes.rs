@@ -96,7 +96,7 @@ fn prizes(admin: &Http) -> Vec<(&'static str, String)> {
 
 fn rule(subject: &str, access: &str) -> String {
     match subject {
-        "acl" | "operator" | "keyring" | "mesh" => format!("{subject} = {access:?}\n"),
+        "acl" | "operator" | "keyring" | "mesh" | "peering" => format!("{subject} = {access:?}\n"),
         "intention" => format!("service {PRIZE:?} {{ policy = \"read\" intentions = {access:?} }}\n"),
         _ => format!("{subject} {PRIZE:?} {{ policy = {access:?} }}\n"),
     }

@@ -21,6 +21,8 @@ enum Guard {
     /// The caller's own certificate in the request, which the link's tests try.
     Renewer,
     Server,
+    /// A peering's secret, which `clusters` tries.
+    Peer,
     /// A node's certificate, and `acl:write`.
     Management,
     /// It is a dataplane's, and `resource_api` tries each method with each token.
@@ -36,6 +38,8 @@ const SERVICES: &[(&str, &str, Guard)] = &[
     ("v1.Backup", "Save Restore", Guard::Management),
     ("v1.Inquiries", "Forward", Guard::Server),
     ("v1.Presence", "Report", Guard::Server),
+    ("v1.Federation", "Meet Gossip Forward Delegate Replication", Guard::Server),
+    ("v1.Peering", "Redeem Exchange", Guard::Peer),
     ("v1.Custody", "Describe ResetAdminToken", Guard::Server),
     ("consensus.v1.Consensus", "Ping Hello Probe Gossip Append PreVote RequestVote InstallSnapshot", Guard::Server),
     ("consensus.v1.Consensus", "TransferLeader Propose ReadIndex Operate", Guard::Server),

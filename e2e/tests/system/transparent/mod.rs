@@ -1,5 +1,6 @@
 //! Transparent proxies. Whatever could change a firewall runs in a sandbox.
 
+mod destinations;
 mod firewall;
 mod traffic;
 mod virtual_ips;

@@ -1,0 +1,5 @@
+# The gateway itself. Its listeners bind to the node's address, on the ports that its entry gives.
+service {
+  name = "edge"
+  kind = "api-gateway"
+}

@@ -1,0 +1,3 @@
+# For each server of the primary datacenter.
+datacenter         = "east"
+primary_datacenter = "east"
