@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use legation_e2e::{Cluster, PATIENCE, Service, ask, eventually, eventually_eq, port};
+use legation_e2e::{Cluster, Node, PATIENCE, Service, Workload, ask, eventually, eventually_eq, port};
 use legation_proto::Health;
 use serde_json::{Value, json};
 
@@ -37,18 +37,30 @@ pub(super) fn run(options: &Options) {
     let (cluster, others) = (Cluster::start(3), Vec::from_iter((1..upstreams).map(|number| format!("other{number}"))));
     let web = others.iter().fold(Service::new("web-1").calling("api"), |web, other| web.calling(other));
     let (api, web) = (Service::new("api-1").start(&cluster), web.start(&cluster));
-    let (agent, upstream, unused) = (api.dataplane.http(), web.upstream("api"), cluster.site.next_ip());
-    let check = json!({"Name": "switch", "ServiceID": "api-1", "TTL": "24h", "Status": "passing"});
-    agent.put("/v1/agent/check/register", check).ok();
+    let unused = cluster.site.next_ip();
     let sizes = others.iter().map(|other| (other.as_str(), INSTANCES_OF_OTHERS)).chain([("api", bystanders)]);
     let idle = sizes.flat_map(|(service, size)| (0..size).map(move |number| bystander(service, number, unused)));
     block_on(catalog::register(&api.dataplane, idle));
     let in_envoy = || web.envoy().stat(".consul.membership_total") as usize;
     eventually_eq("the endpoints", in_envoy, endpoints + others.len() * INSTANCES_OF_OTHERS);
+    let nodes = cluster.servers.iter().chain([&api.dataplane, &web.dataplane]);
+    time_changes(options, [&web, &api], nodes, ("the caller's Envoy", Duration::from_millis(50)));
+}
+
+/// Switches the health of `api` again and again, and reports how soon `web` knows. The target is for the p99.
+pub(super) fn time_changes<'a>(
+    options: &Options,
+    [web, api]: [&Workload; 2],
+    nodes: impl IntoIterator<Item = &'a Node>,
+    (whom, target): (&str, Duration),
+) {
+    let (agent, upstream) = (api.dataplane.http(), web.upstream("api"));
+    let check = json!({"Name": "switch", "ServiceID": "api-1", "TTL": "24h", "Status": "passing"});
+    agent.put("/v1/agent/check/register", check).ok();
     let is_served = || ask(upstream).inspect(|answerer| assert_eq!(answerer, "api-1")).is_some();
     eventually("web reaches api", is_served);
 
-    let meter = Meter::of(cluster.servers.iter().chain([&api.dataplane, &web.dataplane])).with_new_peak();
+    let meter = Meter::of(nodes).with_new_peak();
     let time = |change| {
         let health = catalog::health_after(change);
         thread::sleep(BETWEEN_CHANGES);
@@ -77,7 +89,7 @@ pub(super) fn run(options: &Options) {
         table.row([name, &times.count().to_string(), &p50, &p99, &worst]);
     }
     let (mut targets, p99) = (Targets::new(), every(1, 0).percentile(99));
-    targets.judge("live in the caller's Envoy, p99 under 50 ms", report::time(p99), p99 < Duration::from_millis(50));
+    targets.judge(&format!("live in {whom}, p99 under {} ms", target.as_millis()), report::time(p99), p99 < target);
     println!("{table}\n\nThe servers and dataplanes took {cpu} of CPU a change, and {peak} at their peak.");
     let [oversleep, sync] = [oversleep, sync].map(report::time);
     println!(

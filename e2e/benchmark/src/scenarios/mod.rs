@@ -5,6 +5,7 @@ mod dns;
 mod envoy;
 mod fanout;
 mod memory;
+mod peering;
 mod reads;
 mod soak;
 mod swarm;
@@ -32,6 +33,8 @@ pub(crate) enum Scenario {
     Swarm,
     /// A health change, until the caller's Envoy acts on it
     Envoy,
+    /// A health change of an exported service, until a peer's Envoy acts on it
+    Peering,
     /// One change among 10,000 workloads, until controllers have put it in the catalog
     Controllers,
     /// Memory and write latency under long churn
@@ -47,6 +50,7 @@ impl Scenario {
         Self::Memory,
         Self::Swarm,
         Self::Envoy,
+        Self::Peering,
         Self::Controllers,
     ];
 
@@ -60,6 +64,7 @@ impl Scenario {
             Self::Memory => memory::run(options),
             Self::Swarm => swarm::run(options),
             Self::Envoy => envoy::run(options),
+            Self::Peering => peering::run(options),
             Self::Controllers => controllers::run(options),
             Self::Soak => soak::run(options),
         }

@@ -63,7 +63,6 @@ impl Member {
         let (id, address) = (uplink.node_id().to_string(), catalog::address(number).to_string());
         let local = Local::open(legation_local::Config {
             node: Node { name, id, address, ..Node::default() },
-            datacenter: None,
             data_dir: None,
             definitions: definitions.expect("the definition is valid").value,
             sidecar_ports: DEFAULT_SIDECAR_PORTS,
