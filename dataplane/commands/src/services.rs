@@ -1,5 +1,7 @@
 //! `services`.
 
+mod exports;
+
 use std::{collections::BTreeMap, path::PathBuf};
 
 use legation_hcl::{Input, Value, decode_all_with, load};
@@ -19,6 +21,11 @@ pub(crate) enum Command {
     Register(Box<Register>),
     /// Deregister a service by its id, or the services of config files
     Deregister(Deregister),
+    /// Let peers or other partitions find and call a service, beside those that already may
+    #[command(after_help = "Example:\n  dataplane services export --name api --consumer-peers east")]
+    Export(exports::Export),
+    /// List the exported services, each with its consumers
+    ExportedServices,
 }
 
 impl Run for Command {
@@ -26,6 +33,8 @@ impl Run for Command {
         let (done, requests) = match self {
             Self::Register(register) => ("Registered", register.requests(client)?),
             Self::Deregister(deregister) => ("Deregistered", deregister.requests(client)?),
+            Self::Export(export) => return export.run(client).await,
+            Self::ExportedServices => return exports::list(client).await,
         };
         let (total, mut ids) = (requests.len(), Vec::new());
         for (id, request) in requests {

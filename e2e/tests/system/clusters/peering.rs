@@ -87,6 +87,7 @@ impl Peers {
             json!([{"Service": "api", "Consumers": {"Peers": ["east"]}}])
         );
         assert_eq!(self.west.run("peering exported-services -name east").ok(), "api\n");
+        self.a_command_adds_to_the_exports();
         assert!(
             self.east
                 .run("peering read -name west")
@@ -112,6 +113,18 @@ impl Peers {
         let query = json!({"Name": "any", "Service": {"Service": "api", "Failover": {"Targets": [{"Peer": "west"}]}}});
         east.send("POST", "/v1/query", query.to_string()).ok();
         assert_eq!(dns.a("any.query.consul"), ["127.0.0.9"]);
+    }
+
+    fn a_command_adds_to_the_exports(&self) {
+        for flags in ["-name api -consumer-peers east,north", "-name db -consumer-peers north"] {
+            self.west.run(&format!("services export {flags}")).ok();
+        }
+        let entry = self.west.http.get("/v1/config/exported-services/default").json();
+        assert_eq!(entry["Services"][0]["Consumers"], json!([{"Peer": "east"}, {"Peer": "north"}]));
+        let listed =
+            || self.west.run("services exported-services").ok().split_whitespace().collect::<Vec<_>>().join(" ");
+        let expected = "Service Namespace Peers Partitions api default east, north db default north";
+        eventually_eq("the exported services", listed, expected);
     }
 
     fn a_sameness_group_finds_the_first_healthy_member(&self) {
