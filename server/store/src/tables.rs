@@ -142,6 +142,7 @@ impl Tables {
         for (list, _) in self.lists.iter().take_while(|(list, _)| list.is_in(Space::Query)) {
             tables.marks.standing.insert(list.clone(), index);
         }
+        tables.marks.standing.extend(self.answered_by_gateways().map(|query| (Key::query(&query), index)));
         tables
     }
 }

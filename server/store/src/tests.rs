@@ -6,6 +6,7 @@ mod chains;
 mod commands;
 mod contract;
 mod events;
+mod gateways;
 mod kv;
 mod members;
 mod owners;

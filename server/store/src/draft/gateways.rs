@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    iter::zip,
     sync::Arc,
 };
 
 use legation_proto::{
-    All, GatewayService, InstancesQuery, Query, Resource, ResourceType, Service, ServiceKind, Tenancy, names::WILDCARD,
+    All, GatewayService, InstancesQuery, Query, Resource, ResourceType, Service, ServiceKind, Tenancy,
+    names::{WILDCARD, fold},
     query::Kind,
 };
 use legation_resources::mesh::{
@@ -112,23 +114,51 @@ impl Draft {
 
     /// The rows that have changed in the answers in which gateways stand for services.
     fn rows_of_gateways(&self) -> Vec<(Query, Key)> {
-        let (mut rows, mut gone) = (Vec::new(), Vec::new());
+        let (mut rows, mut gone, mut come) = (Vec::new(), Vec::new(), Vec::new());
         for (key, old) in self.replaced.iter().filter(|(key, _)| key.is_in(Space::GatewayService)) {
-            let (old, new) = (old.as_ref().and_then(GatewayService::in_record), self.tables.get::<GatewayService>(key));
-            let Some(link) = old.xor(new) else { continue };
-            for query in [false, true].into_iter().filter_map(|with_checks| gateways::showing(link, with_checks)) {
-                rows.extend(self.tables.gateways_of(link).map(|key| (query.clone(), key.clone())));
+            match (old.as_ref().and_then(GatewayService::in_record), self.tables.get::<GatewayService>(key)) {
+                (Some(old), None) => gone.push(old),
+                (None, Some(new)) => come.push(new),
+                _ => {}
             }
-            gone.extend(old);
+        }
+        // A gateway stands for a service once, on however many ports.
+        let left = BTreeSet::from_iter(gone.iter().map(|link| ends(link)));
+        let linked_before_and_now = |link: &GatewayService| {
+            let all = self.tables.links_to(&link.tenancy, &link.service, link.gateway_kind());
+            let twins = Vec::from_iter(all.filter(|other| ends(other) == ends(link)));
+            [left.contains(&ends(link)) || twins.iter().any(|twin| twin.create_index < self.index), !twins.is_empty()]
+        };
+        let mut report = |link: &GatewayService, with_checks, keys: &mut dyn Iterator<Item = &Key>| {
+            let Some(query) = gateways::showing(link, with_checks) else { return };
+            let linked = linked_before_and_now(link);
+            let shown = keys.filter(|key| zip(linked, self.gateway_before_and_now(link, key)).any(|(a, b)| a && b));
+            rows.extend(shown.map(|key| (query.clone(), key.clone())));
+        };
+        for link in gone.iter().chain(&come).filter(|link| linked_before_and_now(link) != [true, true]) {
+            for with_checks in [false, true] {
+                report(link, with_checks, &mut self.tables.gateways_of(link));
+            }
         }
         for (Query { tenancy, kind }, keys) in &self.changed {
             let Some(Kind::Instances(InstancesQuery { service, mesh: false, with_checks })) = kind else { continue };
             let links = self.tables.listed(Key::query(&lists::query(tenancy, Kind::GatewayServices(service.clone()))));
             let gone = gone.iter().copied().filter(|link| (&link.gateway_tenancy, &link.gateway) == (tenancy, service));
-            for query in links.chain(gone).filter_map(|link| gateways::showing(link, *with_checks)) {
-                rows.extend(keys.iter().map(|key| (query.clone(), key.clone())));
-            }
+            links.chain(gone).for_each(|link| report(link, *with_checks, &mut keys.iter()));
         }
         rows
     }
+
+    /// Whether an instance was one of a link's gateway, and whether it is.
+    fn gateway_before_and_now(&self, link: &GatewayService, instance: &Key) -> [bool; 2] {
+        let now = self.tables.record(instance);
+        let before = self.replaced.iter().find(|(key, _)| key == instance).map_or(now, |(_, old)| old.as_ref());
+        let is_its = |it: &Arc<Service>| it.kind == link.gateway_kind && fold(&it.name) == link.gateway;
+        [before, now].map(|record| record.and_then(Service::in_record).is_some_and(is_its))
+    }
+}
+
+/// What links of one gateway to one service have in common.
+fn ends(link: &GatewayService) -> (i32, [(&Option<Tenancy>, &str); 2]) {
+    (link.gateway_kind, [(&link.gateway_tenancy, &link.gateway), (&link.tenancy, &link.service)])
 }

@@ -103,6 +103,13 @@ impl Tables {
         self.keys_in(Key::query(&all)).filter(move |key| self.get::<Service>(key).is_some_and(|it| it.kind == kind))
     }
 
+    /// The queries that have a gateway's instance in their answers.
+    pub(super) fn answered_by_gateways(&self) -> impl Iterator<Item = Query> {
+        let links = self.under::<GatewayService>(Key::space(Space::GatewayService));
+        let served = links.filter(|link| self.gateways_of(link).next().is_some());
+        served.flat_map(|link| [false, true].into_iter().filter_map(|with_checks| showing(link, with_checks)))
+    }
+
     /// The keys of the gateways' instances in a query's answer, in no order.
     pub(super) fn gateways_in<'a>(&'a self, query: &Query) -> impl Iterator<Item = &'a Key> + use<'a> {
         let links = match &query.kind {

@@ -73,7 +73,7 @@ impl Tables {
             (key.clone(), !self.records.contains_key(&key))
         } else {
             let key = Key::query(query);
-            let empty = self.keys_in(key.clone()).next().is_none();
+            let empty = self.keys_in(key.clone()).chain(self.gateways_in(query)).next().is_none();
             if empty {
                 self.marks.standing.remove(&key);
             } else {
