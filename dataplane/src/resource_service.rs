@@ -9,7 +9,7 @@ use legation_resource_api::{
     DESCRIPTOR_SETS, DeleteRequest, DeleteResponse, Id, ListByOwnerRequest, ListByOwnerResponse, ListRequest,
     ListResponse, Listing, Lookup, ReadRequest, ReadResponse, Resource, Tenancy, WatchListRequest, WriteRequest,
     WriteResponse, WriteStatusRequest, WriteStatusResponse,
-    resource_service_server::{ResourceService, ResourceServiceServer},
+    resource_service_server::{ResourceService, ResourceServiceServer, SERVICE_NAME},
 };
 use legation_uplink::{Answer, Consistency, Slot, Tokens, Uplink};
 use tokio_util::sync::CancellationToken;
@@ -31,11 +31,16 @@ pub(crate) fn routes(
     partition: String,
     stop: CancellationToken,
 ) -> Routes {
-    let reflection =
-        || DESCRIPTOR_SETS.into_iter().fold(Builder::configure(), Builder::register_encoded_file_descriptor_set);
+    // The descriptors also hold services that only servers have.
+    let reflection = |own_name: &str| {
+        let served = Builder::configure().with_service_name(own_name).with_service_name(SERVICE_NAME);
+        DESCRIPTOR_SETS.into_iter().fold(served, Builder::register_encoded_file_descriptor_set)
+    };
+    let v1 = reflection("grpc.reflection.v1.ServerReflection").build_v1();
+    let v1alpha = reflection("grpc.reflection.v1alpha.ServerReflection").build_v1alpha();
     Routes::new(ResourceServiceServer::new(Service { uplink, tokens, options, partition, watches: Watches::new(stop) }))
-        .add_service(reflection().build_v1().expect("the build made these descriptors"))
-        .add_service(reflection().build_v1alpha().expect("the build made these descriptors"))
+        .add_service(v1.expect("the build made these descriptors"))
+        .add_service(v1alpha.expect("the build made these descriptors"))
 }
 
 struct Service {
