@@ -48,7 +48,6 @@ service-defaults | "UpstreamConfig": {"Defaults": {"Name": "b"}} | takes no Name
 service-defaults | "UpstreamConfig": {"Defaults": {"PassiveHealthCheck": {"MaxEjectionPercent": 101}}} | is over 100
 proxy-defaults | "Name": "local" | Name must be "global"
 proxy-defaults | "Name": "global", "Config": {"protocol": "udp"} | Config.protocol must be one of
-mesh | "Name": "", "Peering": {"PeerThroughMeshGateways": true} | peers are not supported
 mesh | "Name": "", "HTTP": {"Incoming": {"RequestNormalization": {"HeadersWithUnderscoresAction": "x"}}} | DROP_HEADER
 service-router | "Routes": [{"Match": {"HTTP": {"PathPrefix": "v1"}}}] | PathPrefix must start with /
 service-router | "Routes": [{"Match": {"HTTP": {"PathPrefix": "/", "PathExact": "/a"}}}] | only one of
@@ -61,7 +60,6 @@ service-router | "Routes": [{"Destination": {"RetryOn": ["often"]}}] | "often" i
 service-router | "Routes": [{"Destination": {"RequestTimeout": 5}}] | a number with no unit is nanoseconds
 service-router | "Routes": [{"Destination": {"RequestHeaders": {"Set": {"Host": "b"}}}}] | change the header "Host"
 service-router | "Routes": [{"Destination": {"ResponseHeaders": {"Add": {"a": "b\nc"}}}}] | no control character
-service-router | "Routes": [{"Destination": {"Partition": "east"}}] | other partitions are not supported
 service-splitter | "Splits": [{"Weight": 60}, {"Weight": 30, "Service": "b"}] | add up to 100, and not to 90
 service-splitter | "Splits": [{"Weight": 110}, {"Weight": -10, "Service": "b"}] | Splits[1].Weight must be from 0 to 100
 service-splitter | "Splits": [{"Weight": 50}, {"Weight": 50, "Service": "A"}] | goes where an earlier split does

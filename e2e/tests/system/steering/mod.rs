@@ -62,7 +62,7 @@ fn resolvers_and_prepared_queries_pick_instances_and_outlast_the_servers() {
     let targets = json!([{"Datacenter": "dc2"}, {"ServiceSubset": "v2"}]);
     resolve(json!({"Subsets": subsets, "DefaultSubset": "v1", "Failover": {"v1": {"Targets": targets}}}));
     expect("the default subset", "api", &["api-1"]);
-    web.dataplane.wait_for_log(r#"it is in the datacenter "dc2""#);
+    web.dataplane.wait_for_log(r#"No path to datacenter "dc2": it is not federated with this one"#);
     api1.dataplane.http().put("/v1/agent/check/warn/disk", "").ok();
     expect("a warning, where only passing will do", "api", &["api-2"]);
     api1.dataplane.http().put("/v1/agent/check/pass/disk", "").ok();
