@@ -7,7 +7,7 @@ use legation_proto::{Instance, LIVENESS_CHECK, ResourceType, Row, ServiceSummary
 
 use super::{random::Commands, *};
 
-const SEEDS: u64 = 8;
+const SEEDS: u64 = 16;
 const COMMANDS: usize = 250;
 
 #[derive(Clone, Debug, PartialEq)]
