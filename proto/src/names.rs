@@ -6,6 +6,8 @@ use crate::{CaRoots, Problems, Refusal, Tenancy};
 
 /// Stands for any service in an intention.
 pub const WILDCARD: &str = "*";
+/// What a sidecar's id and name add to its service's.
+pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 
 /// The name of the partition and the namespace that an empty [`Tenancy`] means.
 pub const DEFAULT: &str = "default";

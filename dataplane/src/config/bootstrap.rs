@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use legation_host::{CommonFlags, Settings};
 use legation_local::Definitions;
-use legation_proto::Credential;
+use legation_proto::{Credential, names::SIDECAR_SUFFIX};
 
 use super::{
     Endpoint, Mode,
@@ -12,9 +12,6 @@ use super::{
     envoy::{choose_proxy, read_admin},
     listeners::FileListeners,
 };
-
-/// What a sidecar's id and name add to its service's.
-const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct BootstrapConfig {

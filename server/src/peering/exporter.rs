@@ -10,7 +10,7 @@ use legation_proto::{
     All, Check, Exports, Health, Instance, Node, PeerTrust, Provenance, Proxy, Query, ResourceId, RowType, Service,
     ServiceKind, ServiceSummary, Tenancy, VirtualIp,
     limits::CHUNK_BYTES,
-    names::{WILDCARD, fold},
+    names::{SIDECAR_SUFFIX, WILDCARD, fold},
     query::Kind,
 };
 use legation_resources::mesh::{ComputedExports, chain::ServiceId, defaults::protocol_of};
@@ -167,7 +167,7 @@ fn instances_of(service: &ServiceId, gateways: &[Instance], store: &Store) -> (V
 
 fn way_through(gateway: &Instance, service: &ServiceId, provenance: &Provenance, health: Health) -> Option<Instance> {
     let (own, address, name) =
-        (gateway.service.as_ref()?, gateway.wan_address(), format!("{}-sidecar-proxy", service.name));
+        (gateway.service.as_ref()?, gateway.wan_address(), format!("{}{SIDECAR_SUFFIX}", service.name));
     let proxy = Service {
         node: own.node.clone(),
         id: format!("{name}-{}", own.id),

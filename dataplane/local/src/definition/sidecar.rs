@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use legation_hcl::Input;
 use legation_proto::free_value::Kind;
-use legation_proto::{Service, ServiceKind};
+use legation_proto::{Service, ServiceKind, names::SIDECAR_SUFFIX};
 
 use super::check::DEFAULT_TIMEOUT;
 use super::{CheckDefinition, CheckKind, Probe, Registration, Target, Thresholds};
 
-const SUFFIX: &str = "-sidecar-proxy";
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The id of a service's sidecar.
 pub(crate) fn sidecar_id(parent_id: &str) -> String {
-    format!("{parent_id}{SUFFIX}")
+    format!("{parent_id}{SIDECAR_SUFFIX}")
 }
 
 /// Fills in all that does not depend on the port, which may have yet to be assigned.
@@ -31,7 +30,7 @@ pub(super) fn complete(mut sidecar: Registration, parent: &Registration, input: 
     }
     let id = sidecar_id(&parent.id);
     if !sidecar.service.id.is_empty() && sidecar.service.id != id {
-        return input.at("id").fail(format!("a sidecar's id is always that of its service and {SUFFIX:?}"));
+        return input.at("id").fail(format!("a sidecar's id is always that of its service and {SIDECAR_SUFFIX:?}"));
     }
     sidecar.service.id = id;
     inherit(&mut sidecar.service, parent);
@@ -45,7 +44,7 @@ pub(super) fn complete(mut sidecar: Registration, parent: &Registration, input: 
 fn inherit(sidecar: &mut Service, parent: &Service) {
     sidecar.set_kind(ServiceKind::ConnectProxy);
     sidecar.tenancy.clone_from(&parent.tenancy);
-    fill(&mut sidecar.name, &format!("{}{SUFFIX}", parent.name));
+    fill(&mut sidecar.name, &format!("{}{SIDECAR_SUFFIX}", parent.name));
     fill(&mut sidecar.address, &parent.address);
     fill(&mut sidecar.tags, &parent.tags);
     fill(&mut sidecar.meta, &parent.meta);
@@ -70,7 +69,7 @@ impl Registration {
     pub(crate) fn with_port(mut self, port: u32) -> Self {
         self.service.port = port;
         if self.checks.is_empty() {
-            let parent_id = self.service.id.strip_suffix(SUFFIX).unwrap_or_default();
+            let parent_id = self.service.id.strip_suffix(SIDECAR_SUFFIX).unwrap_or_default();
             let target = listener(&self.service);
             let thresholds = Thresholds::default();
             let probe = Probe { target, interval: CHECK_INTERVAL, timeout: DEFAULT_TIMEOUT, thresholds };

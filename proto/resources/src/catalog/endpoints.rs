@@ -2,7 +2,9 @@
 
 use legation_proto::{
     self as v1, Access, Check, Problems, Proxy, Refusal, Resource, ResourceType, Scope, ServiceAddress, ServiceKind,
-    Subject, Tenancy, acl::Authorizer, names::fold,
+    Subject, Tenancy,
+    acl::Authorizer,
+    names::{SIDECAR_SUFFIX, fold},
 };
 
 use super::{Endpoint, Health, Protocol, ServiceEndpoints, WorkloadPort};
@@ -34,7 +36,7 @@ pub fn is_workload_node(name: &str) -> bool {
 }
 
 pub(super) fn proxy_name(service: &str) -> String {
-    format!("{service}-sidecar-proxy")
+    format!("{service}{SIDECAR_SUFFIX}")
 }
 
 impl Endpoint {

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use legation_proto::{All, Query, Resource, ServiceSummary, Subject, Tenancy, names::WILDCARD, query::Kind};
+use legation_proto::{
+    All, Query, Resource, ServiceSummary, Subject, Tenancy,
+    names::{SIDECAR_SUFFIX, WILDCARD},
+    query::Kind,
+};
 use legation_resources::mesh::{ComputedExports, chain::ServiceId, exports::name_in, intentions::Party};
 use legation_uplink::Answer;
 use serde::Serialize;
 
 use crate::http::{error::Result, json::Place, read::Mode, reply::Reply, request::Request};
-
-const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 
 /// What goes each way between this partition and one peer. The imports are those of the request's namespace.
 #[derive(Serialize)]

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use legation_proto::{Resource, names::fold};
+use legation_proto::names::fold;
 use legation_resources::mesh::{BoundApiGateway, BoundCertificate, JwtProvider, chain::ServiceId};
 use legation_xds::{ApiGateway, Base, ConfigSnapshot, Destination};
 
-use crate::mesh::proxycfg::{Missing, answers::Answers, files::PemFiles, upstreams::Caller};
+use crate::mesh::proxycfg::{
+    Missing,
+    answers::{Answers, by_name},
+    files::PemFiles,
+    upstreams::Caller,
+};
 
 pub(in crate::mesh::proxycfg) fn join(
     base: Result<Base, Missing>,
@@ -36,10 +41,8 @@ pub(in crate::mesh::proxycfg) fn join(
     let policies = bound.listeners.iter().flat_map(|bound| &bound.listener).flat_map(|listener| listener.jwts());
     let jwts = policies.chain(rules().filter_map(|rule| rule.jwt()));
     let wanted = BTreeSet::from_iter(jwts.flat_map(|jwt| &jwt.providers).map(|provider| fold(&provider.name)));
-    let named = providers.rows::<Resource>().map(|provider| (fold(&provider.name), provider));
-    let providers =
-        named.filter(|(name, _)| wanted.contains(name)).filter_map(|(name, it)| Some((name, it.data_as()?))).collect();
-
+    let known = by_name::<JwtProvider>(&providers).ok_or(Missing::Entry)?;
+    let providers = wanted.into_iter().filter_map(|name| known.get(&name).map(|it| (name, it.clone()))).collect();
     let mut base = base?;
     (base.upstreams, base.warnings) = (upstreams?, warnings);
     Ok(ConfigSnapshot::ApiGateway(ApiGateway { base, bound, providers }))
