@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -61,6 +62,12 @@ enum Command {
     /// Print the bootstrap for an Envoy that something else runs
     #[command(after_help = BOOTSTRAP_EXAMPLES, args_override_self = true)]
     Bootstrap(BootstrapFlags),
+    /// Have a dataplane leave discovery, and go on serving its application until it is stopped
+    Withdraw {
+        /// The --pid-file that it was started with
+        #[arg(long, value_name = "FILE")]
+        pid_file: PathBuf,
+    },
     #[command(name = ExecEnvoy::NAME, hide = true)]
     ExecEnvoy(ExecEnvoy),
     #[command(flatten)]
@@ -82,15 +89,18 @@ pub fn main() -> ExitCode {
         Some(word) if word == "run" => Command::Serve(legation_commands::parse()),
         _ => legation_commands::parse(),
     };
-    let outcome = match command {
-        Command::Serve(Serve::Run(flags)) => run(*flags),
-        Command::Validate { validate, run } => {
-            Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
-        }
-        Command::Bootstrap(flags) => bootstrap(&flags),
-        Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
-        Command::Operate(command) => Ok(command.run(Command::command)),
-    };
+    let outcome =
+        match command {
+            Command::Serve(Serve::Run(flags)) => run(*flags),
+            Command::Validate { validate, run } => {
+                Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
+            }
+            Command::Bootstrap(flags) => bootstrap(&flags),
+            Command::Withdraw { pid_file } => Ok(run::ask_to_withdraw(&pid_file)
+                .map_or_else(|error| fail(error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)),
+            Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
+            Command::Operate(command) => Ok(command.run(Command::command)),
+        };
     outcome.unwrap_or_else(|faults| fail(faults, SettingsError::EXIT_CODE.into()))
 }
 

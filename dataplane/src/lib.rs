@@ -1,5 +1,6 @@
 //! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.
 
+mod admin;
 mod backoff;
 mod cli;
 mod config;
@@ -8,6 +9,7 @@ pub mod http;
 mod login;
 pub mod mesh;
 mod near;
+mod plain_http;
 mod prepared;
 mod resource_service;
 mod run;

@@ -8,6 +8,8 @@ use crate::{CaRoots, Problems, Refusal, Tenancy};
 pub const WILDCARD: &str = "*";
 /// What a sidecar's id and name add to its service's.
 pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
+/// The tagged address by which a proxy says that another system, such as Kubernetes, has one for its service.
+pub const FOREIGN_VIRTUAL_IP: &str = "virtual";
 
 /// The name of the partition and the namespace that an empty [`Tenancy`] means.
 pub const DEFAULT: &str = "default";

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use self::{
     firewall::{Backend, Namespace},
-    rules::{Dns, Ports, Redirection},
+    rules::{DNS_PORT, Dns, Ports, Redirection},
 };
 use crate::{Client, Error, Report, Result, Run};
 
@@ -65,6 +65,9 @@ pub(crate) struct RedirectTraffic {
     /// Send the queries for port 53 of that address, or of 127.0.0.1, to this port
     #[arg(long, value_name = "PORT")]
     consul_dns_port: Option<NonZeroU16>,
+    /// Send every DNS query to that port. Give the dataplane recursors, or no other name is found
+    #[arg(long, requires = "consul_dns_port")]
+    capture_dns: bool,
     /// The file of the network namespace to change [default: this one]
     #[arg(long, value_name = "PATH")]
     netns: Option<PathBuf>,
@@ -120,8 +123,11 @@ impl RedirectTraffic {
             open_networks: self.exclude_outbound_cidr.clone(),
             free_uids: [proxy_uid].into_iter().chain(self.exclude_uid.iter().copied()).collect(),
             dns: match (self.consul_dns_ip, self.consul_dns_port) {
-                (ip, Some(port)) => Some(Dns::Port(SocketAddrV4::new(ip.unwrap_or(Ipv4Addr::LOCALHOST), port.get()))),
-                (ip, None) => ip.map(Dns::Server),
+                (ip, Some(port)) => {
+                    let server = SocketAddrV4::new(ip.unwrap_or(Ipv4Addr::LOCALHOST), port.get());
+                    Some(if self.capture_dns { Dns::Server(server) } else { Dns::Port(server) })
+                }
+                (ip, None) => ip.map(|ip| Dns::Server(SocketAddrV4::new(ip, DNS_PORT))),
             },
         })
     }

@@ -27,7 +27,7 @@ pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefini
 pub use error::{Error, OpenError};
 pub use keys::{key, qualified};
 pub use local::{Caller, Config, DEFAULT_SIDECAR_PORTS, Local};
-pub use probe::AnyCertificate;
+pub use probe::{AnyCertificate, NamedProbes};
 pub use settings::{CheckSettings, Scripts};
 pub use state::LocalState;
 

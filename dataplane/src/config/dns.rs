@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use hickory_proto::rr::Name;
 use legation_hcl::{Fields, Input};
-use legation_host::Settings;
+use legation_host::{Settings, read_secret};
 use legation_proto::names;
 
 use super::{
@@ -30,6 +30,9 @@ pub(super) struct DnsFlags {
     /// A resolver to ask about names outside the zone; may be repeated [default: none, and such names are refused]
     #[arg(long, value_name = "IP[:PORT]")]
     recursor: Vec<String>,
+    /// A file such as /etc/resolv.conf, whose name servers are recursors too
+    #[arg(long, value_name = "FILE")]
+    resolv_conf: Option<String>,
 }
 
 impl DnsFlags {
@@ -37,7 +40,9 @@ impl DnsFlags {
         let config = settings.files().with("dns_config", |input| input.fields(dns_config)).unwrap_or_default();
         let domain = settings.one("domain", &self.domain, "domain").parse_with(parse_domain).flatten();
         let alt_domain = settings.one("alt-domain", &self.alt_domain, "alt_domain").parse_with(parse_domain).flatten();
-        let recursors = settings.many("recursor", &self.recursor, "recursors").parse_all_with(parse_recursors).concat();
+        let recursors = settings.many("recursor", &self.recursor, "recursors").parse_all_with(parse_recursors);
+        let listed = settings.one("resolv-conf", &self.resolv_conf, "resolv_conf").parse_with(name_servers_in);
+        let recursors = recursors.into_iter().chain(listed).flatten().collect();
         DnsConfig { domain: domain.unwrap_or(config.domain), alt_domain, recursors, ..config }
     }
 }
@@ -111,4 +116,15 @@ fn parse_recursors(text: &str) -> Result<Vec<SocketAddr>, String> {
         address.map_err(|_| format!("{word:?} is neither an IP address nor IP:PORT"))
     };
     template::expand(text)?.split_whitespace().map(parse).collect()
+}
+
+/// As a resolver does, it passes over what it cannot read.
+fn name_servers_in(path: &str) -> Result<Vec<SocketAddr>, String> {
+    let text = read_secret(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    let servers = text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
+        let mut words = line.split(['#', ';']).next()?.split_whitespace();
+        let address = words.next().filter(|word| word.eq_ignore_ascii_case("nameserver")).and(words.next())?;
+        Some(SocketAddr::new(address.parse().ok()?, RECURSOR_PORT))
+    });
+    Ok(servers.collect())
 }

@@ -31,6 +31,8 @@ impl Endpoint {
     pub(crate) const HTTPS: Self = Self { protocol: "HTTPS", flag: "https", key: "https", default_port: 8501 };
     pub(crate) const DNS: Self = Self { protocol: "DNS", flag: "dns", key: "dns", default_port: 8600 };
     pub(crate) const XDS: Self = Self { protocol: "xDS", flag: "xds", key: "grpc", default_port: 8502 };
+    /// It has keys of its own, and no default.
+    pub(crate) const ADMIN: Self = Self { protocol: "probes", flag: "admin", key: "", default_port: 0 };
     const ALL: [Self; 4] = [Self::HTTP, Self::HTTPS, Self::DNS, Self::XDS];
 }
 

@@ -1,6 +1,7 @@
 //! The dataplane's settings. Each file holds a group's flags, beside the lines that read them.
 
 mod acl;
+mod admin;
 mod api;
 mod bootstrap;
 mod checks;
@@ -22,9 +23,10 @@ use std::{fmt::Display, net::IpAddr, ops::RangeInclusive, path::PathBuf};
 use legation_hcl::Input;
 use legation_host::{CommonFlags, Configured, Settings, SettingsError};
 use legation_local::{CheckSettings, Definitions};
+use legation_proto::names::FOREIGN_VIRTUAL_IP;
 use legation_uplink::Enrolment;
 
-use crate::{dns::DnsConfig, mesh::EnvoyConfig};
+use crate::{admin::AdminConfig, dns::DnsConfig, mesh::EnvoyConfig};
 pub(crate) use acl::AclConfig;
 pub(crate) use api::ApiConfig;
 pub(crate) use bootstrap::BootstrapFlags;
@@ -52,6 +54,7 @@ pub(crate) const RELOADED_KEYS: &[&str] = &[
     "key_file",
     "limits",
     "recursors",
+    "resolv_conf",
     "tls",
     "tls_min_version",
     "token_file",
@@ -72,6 +75,7 @@ pub(crate) struct Config {
     pub(crate) acl: AclConfig,
     pub(crate) addresses: Addresses,
     pub(crate) api: ApiConfig,
+    pub(crate) admin: Option<AdminConfig>,
     pub(crate) dns: DnsConfig,
     pub(crate) sidecar_ports: RangeInclusive<u16>,
     pub(crate) definitions: Definitions,
@@ -90,6 +94,9 @@ pub(crate) struct RunFlags {
     /// A file to hold the process's id while it runs
     #[arg(long, value_name = "FILE")]
     pid_file: Option<String>,
+    /// A variable that may hold an IP address at which transparent proxies are to reach the files' services
+    #[arg(long, value_name = "NAME")]
+    virtual_ip_variable: Option<String>,
     #[command(flatten)]
     node: node::NodeFlags,
     #[command(flatten)]
@@ -102,6 +109,8 @@ pub(crate) struct RunFlags {
     listeners: listeners::ListenerFlags,
     #[command(flatten)]
     api: api::ApiFlags,
+    #[command(flatten)]
+    admin: admin::AdminFlags,
     #[command(flatten)]
     dns: dns::DnsFlags,
     #[command(flatten)]
@@ -141,10 +150,11 @@ impl RunFlags {
         let files = listeners::FileListeners::read(settings.files());
         let addresses = self.listeners.read(settings, &files, mode);
         let api = self.api.read(settings, &addresses);
+        let admin = self.admin.read(settings, mode);
         let dns = self.dns.read(settings);
         foreign::account_for_all(settings.files());
 
-        let (definitions, sidecar_ports) = (Definitions::read(settings.files()), files.sidecar_ports());
+        let (definitions, sidecar_ports) = (self.read_definitions(settings), files.sidecar_ports());
         let faults = definitions.faults();
         settings.files().object().record(if faults.is_empty() { definitions.overflow(&sidecar_ports) } else { faults });
         if let Some(node) = &node {
@@ -162,12 +172,25 @@ impl RunFlags {
             acl,
             addresses,
             api,
+            admin,
             dns,
             sidecar_ports,
             definitions,
             checks,
             envoy,
         })
+    }
+
+    fn read_definitions(&self, settings: &mut Settings) -> Definitions {
+        let mut definitions = Definitions::read(settings.files());
+        let variable = settings.one("virtual-ip-variable", &self.virtual_ip_variable, "virtual_ip_variable");
+        if let Some(name) = variable.parse::<String>() {
+            match settings.variable(&name).and_then(|text| text.parse().ok()) {
+                Some(address) => definitions.tag_sidecars(FOREIGN_VIRTUAL_IP, address),
+                None => variable.place().warn(format!("{name} holds no IP address, so no sidecar here claims one")),
+            }
+        }
+        definitions
     }
 
     fn read_data_dir(&self, settings: &mut Settings, mode: Mode) -> Option<PathBuf> {

@@ -38,6 +38,7 @@ use legation_uplink::{Tokens, Uplink};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::api::telemetry::own_metrics;
 pub use self::{
     api::event::Inbox,
     guard::Guard,

@@ -90,6 +90,11 @@ impl Mesh {
         self.envoys.clone()
     }
 
+    /// The admin interface of the Envoy that it runs.
+    pub fn envoy_admin(&self) -> Option<SocketAddr> {
+        self.envoy.as_ref().map(|envoy| envoy.admin().0)
+    }
+
     /// Resolves once the xDS server has ended, which before [`Self::stop`] is a failure.
     pub fn xds_ended(&self) -> impl Future<Output = ()> + use<> {
         self.xds_ended.clone().cancelled_owned()

@@ -6,7 +6,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::RunError;
 use crate::{
-    config::{Address, Addresses, Endpoint},
+    config::{Address, Addresses, Config, Endpoint},
     dns,
     http::{self, Socket, SocketAccess, SocketFile},
 };
@@ -19,17 +19,22 @@ pub(super) struct Listeners {
     pub(super) http: Vec<http::Listener>,
     pub(super) dns: Vec<dns::Sockets>,
     pub(super) xds: Option<TcpListener>,
+    pub(super) admin: Option<TcpListener>,
     /// The addresses with any port 0 filled in, for the log.
     pub(super) summary: String,
 }
 
 impl Listeners {
-    pub(super) async fn bind(addresses: &Addresses, access: SocketAccess) -> Result<Self, RunError> {
-        let mut summary = Vec::new();
+    pub(super) async fn bind(config: &Config) -> Result<Self, RunError> {
+        let (addresses, access, mut summary) = (&config.addresses, config.api.socket_access, Vec::new());
         Ok(Self {
             http: bind_api(addresses, access, &mut summary).await?,
             dns: bind_dns(&addresses.dns, &mut summary).await?,
             xds: bind(Endpoint::XDS, addresses.xds, &mut summary, async |tcp| Ok(tcp)).await?,
+            admin: match &config.admin {
+                Some(admin) => bind(Endpoint::ADMIN, Some(admin.address), &mut summary, async |tcp| Ok(tcp)).await?,
+                None => None,
+            },
             summary: summary.join(", "),
         })
     }
@@ -80,7 +85,7 @@ async fn bind<T>(
     let failed = |source| RunError::Bind { endpoint, address: Address::Ip(address), source };
     let tcp = listen(address).map_err(failed)?;
     summary.push(format!("{} on {}", endpoint.protocol, tcp.local_addr().map_err(failed)?));
-    if endpoint != Endpoint::DNS && !address.ip().to_canonical().is_loopback() {
+    if ![Endpoint::DNS, Endpoint::ADMIN].contains(&endpoint) && !address.ip().to_canonical().is_loopback() {
         let Endpoint { protocol, flag, .. } = endpoint;
         tracing::warn!(
             "{protocol} listens on {address}, which is not loopback: with ACLs off, any client that it admits can have \

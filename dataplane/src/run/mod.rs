@@ -10,7 +10,7 @@ mod tasks;
 use std::{future::pending, sync::Arc};
 
 use futures_util::FutureExt;
-use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, linux};
+use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, WithdrawSignal, linux};
 use legation_local::Local;
 use legation_uplink::{Slot, Tokens, Uplink};
 use tokio::sync::{mpsc, watch};
@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::{
+    admin,
     config::Config,
     dns, http,
     login::AutoLogin,
@@ -27,6 +28,7 @@ use crate::{
 use error::RunError;
 use listeners::Listeners;
 use pid_file::PidFile;
+pub(crate) use pid_file::ask_to_withdraw;
 use reload::Reloader;
 pub(crate) use reload::Source;
 use tasks::Tasks;
@@ -57,6 +59,7 @@ pub(crate) fn run(config: Config, source: Source) -> Result<(), RunError> {
 
 async fn live(config: Config, source: Source) -> Result<(), RunError> {
     let mut signals = StopSignals::install().map_err(RunError::System)?;
+    let mut withdrawal = WithdrawSignal::install().map_err(RunError::System)?;
     let (dataplane, mut tasks) = tokio::select! {
         started = Dataplane::start(config, source) => started?,
         () = signals.next() => return Ok(()),
@@ -64,6 +67,7 @@ async fn live(config: Config, source: Source) -> Result<(), RunError> {
     let serving = async {
         tokio::select! {
             () = dataplane.announce_readiness().then(|()| pending()) => {}
+            () = withdrawal.next().then(|()| dataplane.leave_discovery()).then(|()| pending()) => {}
             () = signals.next() => {}
             () = dataplane.leave.cancelled() => {}
         }
@@ -99,8 +103,7 @@ impl Dataplane {
     /// Whatever can fail comes before anything is registered or served, and nothing waits for a server.
     async fn start(config: Config, source: Source) -> Result<(Self, Tasks), RunError> {
         let hangups = ReloadSignal::install().map_err(RunError::System)?;
-        let Listeners { http, dns, xds, summary } =
-            Listeners::bind(&config.addresses, config.api.socket_access).await?;
+        let Listeners { http, dns, xds, admin, summary } = Listeners::bind(&config).await?;
         // With the ports and the data directory taken, the file is no other dataplane's.
         let pid_file = config.pid_file.as_deref().map(PidFile::write).transpose()?;
         let readiness = Readiness::default();
@@ -151,21 +154,25 @@ impl Dataplane {
             Self { readiness, uplink, tokens, local, mesh, leave: CancellationToken::new(), _pid_file: pid_file };
         let mut tasks = dataplane.spawn_core(login);
         let (reloads, requests) = mpsc::channel(1);
+        let context = http::Context {
+            uplink: dataplane.uplink.clone(),
+            tokens: dataplane.tokens.clone(),
+            token_store,
+            acls_presumed_off: config.acl.presumed_off,
+            local: dataplane.local.clone(),
+            leaves,
+            datacenter: config.servers.datacenter,
+            xds: xds_address,
+            readiness: dataplane.readiness.clone(),
+            events: http::Inbox::default(),
+            leave: dataplane.leave.clone(),
+            reloads,
+        };
+        if let Some((listener, admin)) = admin.zip(config.admin) {
+            let envoy = dataplane.mesh.as_ref().and_then(Mesh::envoy_admin);
+            tasks.spawn_until_stopped("admin", admin::serve_forever(listener, admin, envoy, context.clone()).map(Ok));
+        }
         if !http.is_empty() {
-            let context = http::Context {
-                uplink: dataplane.uplink.clone(),
-                tokens: dataplane.tokens.clone(),
-                token_store,
-                acls_presumed_off: config.acl.presumed_off,
-                local: dataplane.local.clone(),
-                leaves,
-                datacenter: config.servers.datacenter,
-                xds: xds_address,
-                readiness: dataplane.readiness.clone(),
-                events: http::Inbox::default(),
-                leave: dataplane.leave.clone(),
-                reloads,
-            };
             tasks.spawn("HTTP", |stop| http::serve(http, reloader.api.clone(), context, stop).map(Ok));
         }
         if !dns.is_empty() {
@@ -206,15 +213,19 @@ impl Dataplane {
 
     /// Leaves discovery, and then lets the connections that Envoy has end.
     async fn withdraw(&self) {
+        self.leave_discovery().await;
+        if let Some(mesh) = &self.mesh {
+            mesh.drain().await;
+        }
+    }
+
+    async fn leave_discovery(&self) {
         self.readiness.condition("dataplane", "stopping");
         // A node that has never reached a server is in no catalog.
         if self.uplink.status().datacenter.is_some()
             && let Err(refusal) = self.local.leave(&self.uplink).await
         {
             warn!("cannot leave the catalog, so the servers will find this node silent: {refusal}");
-        }
-        if let Some(mesh) = &self.mesh {
-            mesh.drain().await;
         }
     }
 

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::RunError;
 
 /// Removes the file when it is dropped.
@@ -23,4 +25,12 @@ impl Drop for PidFile {
             tracing::warn!(%error, "cannot remove {}", self.0.display());
         }
     }
+}
+
+/// Sends SIGUSR1 to the process that the file names. An image may have no shell to do that.
+pub(crate) fn ask_to_withdraw(path: &Path) -> Result<(), String> {
+    let text = fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let pid = text.trim().parse().ok().filter(|id: &i32| id.is_positive()).and_then(Pid::from_raw);
+    let pid = pid.ok_or_else(|| format!("{} holds no process id", path.display()))?;
+    kill_process(pid, Signal::USR1).map_err(|error| format!("cannot signal the process {pid}: {error}"))
 }

@@ -1,5 +1,6 @@
-//! What both binaries need from their machine: settings, durable files, logs and signals.
+//! What both binaries need from their machine: settings, durable files, logs, signals and an admin port.
 
+pub mod admin;
 mod data_dir;
 mod format;
 pub mod linux;
@@ -16,4 +17,4 @@ pub use logging::{LogLevel, LogMonitor, TooManyMonitors, init_logging};
 pub use panics::{abort_on_panic, contain_panic};
 pub use readiness::{Condition, Readiness};
 pub use settings::{CommonFlags, Configured, Setting, Settings, SettingsError, ValidateFlags, Written, read_secret};
-pub use signals::{ReloadSignal, StopSignals};
+pub use signals::{ReloadSignal, StopSignals, WithdrawSignal};

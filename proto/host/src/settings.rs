@@ -206,6 +206,11 @@ impl<'a> Settings<'_, 'a> {
         self.flag(flag, given).backed_by(in_files, false)
     }
 
+    /// An environment variable that a setting names.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        (self.environment)(name)
+    }
+
     /// The keys of the config files, for what has no flag.
     pub fn files(&mut self) -> &mut Fields<'a> {
         self.files

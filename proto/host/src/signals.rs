@@ -1,4 +1,4 @@
-//! The signals that ask a process to stop, or to reload.
+//! The signals that ask a process to stop, to reload, or to leave discovery.
 
 use std::io;
 
@@ -37,6 +37,22 @@ impl ReloadSignal {
     }
 
     /// Waits for the next request to reload. Those that come between two calls count as one.
+    pub async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
+/// Catches SIGUSR1 from the moment that it is made.
+#[derive(Debug)]
+pub struct WithdrawSignal(Signal);
+
+impl WithdrawSignal {
+    /// Installs the handler.
+    pub fn install() -> io::Result<Self> {
+        signal(SignalKind::user_defined1()).map(Self)
+    }
+
+    /// Waits for the next request to leave discovery.
     pub async fn next(&mut self) {
         self.0.recv().await;
     }

@@ -14,7 +14,7 @@ pub(super) const TABLE: &str = "ip legation";
 pub(super) const CHAINS: [(&str, &str); 2] = [("PREROUTING", "LEGATION_INBOUND"), ("OUTPUT", "LEGATION_OUTBOUND")];
 
 const LOOPBACK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8);
-const DNS_PORT: u16 = 53;
+pub(super) const DNS_PORT: u16 = 53;
 
 /// The first and the last of a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(super) struct Ports(pub(super) u16, pub(super) u16);
 
 pub(super) enum Dns {
     /// Every query goes to this server.
-    Server(Ipv4Addr),
+    Server(SocketAddrV4),
     /// Those that are sent to this address go to this port of it, so a resolver's other servers stay in reach.
     Port(SocketAddrV4),
 }
@@ -57,7 +57,7 @@ impl Redirection {
     pub(super) fn rules(self) -> Rules {
         let inbound = self.open_inbound.into_iter().map(Rule::SparePorts).chain([Rule::Redirect(self.inbound_port)]);
         let dns = self.dns.map(|dns| match dns {
-            Dns::Server(ip) => (Ipv4Net::default(), SocketAddrV4::new(ip, DNS_PORT)),
+            Dns::Server(server) => (Ipv4Net::default(), server),
             Dns::Port(server) => (Ipv4Net::from(*server.ip()), server),
         });
         let dns = dns.map(|(sent_to, server)| ["udp", "tcp"].map(|protocol| Rule::Dns { protocol, sent_to, server }));

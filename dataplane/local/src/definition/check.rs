@@ -18,7 +18,7 @@ const ONE_KIND: &str =
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 /// Long enough for a service to start before its first failures remove it.
 const MIN_DEREGISTER_AFTER: Duration = Duration::from_secs(60);
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PROCESS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A check of the node or of one of its services.

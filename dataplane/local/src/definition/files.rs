@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::net::IpAddr;
 
 use legation_hcl::{Decode, Fault, Faults, Fields, Input, Located, Position};
-use legation_proto::{Service, Tenancy};
+use legation_proto::{Service, ServiceAddress, Tenancy};
 
 use super::{CheckDefinition, ServiceDefinition, other_partition};
 use crate::keys::{self, Quoted};
@@ -26,6 +27,14 @@ impl Definitions {
         let services = services.collect();
         let checks = ["check", "checks"].into_iter().flat_map(|key| fields.list_with(key, Located::decode)).collect();
         Self { services, checks }
+    }
+
+    /// Gives this tagged address to each sidecar that has none of that name.
+    pub fn tag_sidecars(&mut self, name: &str, address: IpAddr) {
+        for sidecar in self.services.iter_mut().filter_map(|service| service.value.sidecar.as_mut()) {
+            let tagged = || ServiceAddress { address: address.to_string(), port: 0 };
+            sidecar.service.tagged_addresses.entry(name.into()).or_insert_with(tagged);
+        }
     }
 
     /// The proxies, sidecars and gateways among them, each under its [qualified](keys::qualified) id.

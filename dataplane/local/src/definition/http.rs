@@ -25,6 +25,8 @@ pub(crate) struct HttpTarget {
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     pub(crate) follow_redirects: bool,
+    /// A redirect passes, as it does for a kubelet.
+    pub(crate) accept_redirects: bool,
     pub(crate) tls: TlsOptions,
 }
 
@@ -32,21 +34,22 @@ impl HttpTarget {
     /// Reads the HTTP keys of a check, if it has a URL.
     pub(super) fn read(fields: &mut Fields) -> Option<Self> {
         let Some(url) = fields.nonzero("http") else {
-            let keys = ["method", "header", "body", "disable_redirects"];
+            let keys = ["method", "header", "body", "disable_redirects", "accept_redirects"];
             fields.warn(keys, "has no effect: only HTTP checks use it");
             return None;
         };
         let method = fields.nonzero("method").and_then(|input| method(&input)).unwrap_or(Method::GET);
         let mut headers = fields.with("header", headers).unwrap_or_default();
         let body = fields.with("body", bounded_text).unwrap_or_default().into();
-        let follow_redirects = !fields.or_default::<bool>("disable_redirects");
+        let accept_redirects: bool = fields.or_default("accept_redirects");
+        let follow_redirects = !fields.or_default::<bool>("disable_redirects") && !accept_redirects;
         let tls = TlsOptions::read(fields);
 
         let (url, credentials) = url.accept(parse_url(url.text()?))?;
         if let Some(credentials) = credentials {
             headers.entry(AUTHORIZATION).or_insert(credentials);
         }
-        Some(Self { url, method, headers, body, follow_redirects, tls })
+        Some(Self { url, method, headers, body, follow_redirects, accept_redirects, tls })
     }
 
     /// Builds headers from their text. Errors never show a value, which may be a secret.

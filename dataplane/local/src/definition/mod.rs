@@ -13,7 +13,7 @@ mod tenancy;
 mod tests;
 
 pub use check::{CheckDefinition, status};
-pub(crate) use check::{CheckKind, NODE_MAINTENANCE, Probe, Thresholds, maintenance_id};
+pub(crate) use check::{CheckKind, DEFAULT_TIMEOUT, NODE_MAINTENANCE, Probe, Thresholds, maintenance_id};
 pub use files::Definitions;
 pub(crate) use http::{HttpTarget, parse_url};
 pub(crate) use service::Registration;

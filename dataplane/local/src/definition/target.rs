@@ -58,7 +58,7 @@ pub(crate) struct CommandLine {
 
 impl Target {
     /// Every target that a check's keys name. A sound check has at most one.
-    pub(super) fn read_all(fields: &mut Fields) -> Vec<Self> {
+    pub(crate) fn read_all(fields: &mut Fields) -> Vec<Self> {
         let targets = [
             HttpTarget::read(fields).map(|http| Self::Http(Box::new(http))),
             tcp(fields),

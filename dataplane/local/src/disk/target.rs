@@ -71,6 +71,7 @@ fn store_http(http: &HttpTarget) -> stored::Http {
         headers,
         body: http.body.to_vec(),
         follow_redirects: http.follow_redirects,
+        accept_redirects: http.accept_redirects,
         tls_server_name,
         tls_skip_verify,
     }
@@ -84,6 +85,7 @@ fn load_http(http: stored::Http) -> Option<HttpTarget> {
         headers: HttpTarget::header_map(headers).ok()?,
         body: http.body.into(),
         follow_redirects: http.follow_redirects,
+        accept_redirects: http.accept_redirects,
         tls: load_tls(stored::Tls { server_name: http.tls_server_name, skip_verify: http.tls_skip_verify })?,
     })
 }

@@ -46,7 +46,7 @@ pub(super) async fn probe(target: &HttpTarget, timeout: Duration, output_bytes: 
         Ok(Ok(Exchange { response, connection: _open })) => {
             let code = response.status();
             let body = start_of(response.into_body(), output_bytes, deadline).await;
-            (health(code), format!("{code} Output: {}", String::from_utf8_lossy(&body)))
+            (health(code, target), format!("{code} Output: {}", String::from_utf8_lossy(&body)))
         }
         Ok(Err(failure)) => (Health::Critical, failure.to_string()),
         Err(_) => (Health::Critical, timed_out(timeout)),
@@ -54,9 +54,10 @@ pub(super) async fn probe(target: &HttpTarget, timeout: Duration, output_bytes: 
     Verdict::new(status, format!("HTTP {} {}: {words}", target.method, target.url))
 }
 
-fn health(code: StatusCode) -> Health {
+fn health(code: StatusCode, target: &HttpTarget) -> Health {
     match code.as_u16() {
         200..=299 => Health::Passing,
+        300..=399 if target.accept_redirects => Health::Passing,
         429 => Health::Warning,
         _ => Health::Critical,
     }

@@ -3,6 +3,7 @@
 mod docker;
 mod http;
 mod http2;
+mod on_demand;
 mod pace;
 mod redirect;
 mod script;
@@ -21,6 +22,7 @@ use tokio::time::{self, Instant};
 
 use crate::definition::{Probe, Target};
 use crate::health::Verdict;
+pub use on_demand::NamedProbes;
 use pace::Pace;
 pub(crate) use pace::Turn;
 pub use tls::AnyCertificate;

@@ -140,22 +140,26 @@ struct Measured {
 pub(in crate::http) async fn metrics(request: Request) -> Result<Reply> {
     request.require_agent(Access::Read).await?;
     let is_scraper = SCRAPER_ACCEPTS.iter().any(|kind| request.accept.contains(kind));
-    let measured = |&Gauge { name, help, measure }: &Gauge| {
-        Some(Measured { name, help, value: measure(&request.context)?, labels: Empty {} })
-    };
-    let gauges: Vec<_> = GAUGES.iter().filter_map(measured).collect();
     match request.params.text("format").or(is_scraper.then_some("prometheus")) {
-        Some("prometheus") => Ok(Reply::whole(prometheus::CONTENT_TYPE, exposition(&gauges))),
+        Some("prometheus") => Ok(Reply::whole(prometheus::CONTENT_TYPE, own_metrics(&request.context))),
         Some("json") | None => {
-            let timestamp = as_go_prints(OffsetDateTime::now_utc());
+            let (timestamp, gauges) = (as_go_prints(OffsetDateTime::now_utc()), measure_all(&request.context));
             Ok(Reply::json(&Summary { timestamp, gauges, points: [], counters: [], samples: [] }))
         }
         Some(other) => Err(Error::invalid(format!("?format must be prometheus or json, not {other:?}"))),
     }
 }
 
-fn exposition(gauges: &[Measured]) -> String {
-    gauges.iter().map(|gauge| prometheus::metric(gauge.name, gauge.help, gauge.value)).collect()
+fn measure_all(context: &Context) -> Vec<Measured> {
+    let measured = |&Gauge { name, help, measure }: &Gauge| {
+        Some(Measured { name, help, value: measure(context)?, labels: Empty {} })
+    };
+    GAUGES.iter().filter_map(measured).collect()
+}
+
+/// The dataplane's metrics, in Prometheus's text format.
+pub(crate) fn own_metrics(context: &Context) -> String {
+    measure_all(context).iter().map(|gauge| prometheus::metric(gauge.name, gauge.help, gauge.value)).collect()
 }
 
 fn as_go_prints(utc: OffsetDateTime) -> String {

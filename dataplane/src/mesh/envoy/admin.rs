@@ -1,29 +1,16 @@
 //! The few calls that the supervisor makes to Envoy's admin interface.
 
-use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, header};
-use http_body_util::{BodyExt, Empty};
-use hyper_util::rt::TokioIo;
+use http::Method;
 use legation_xds::{INBOUND_STAT_PREFIX, OUTBOUND_STAT_PREFIX};
-use tokio::net::TcpStream;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+use crate::plain_http::{self, CallError};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum AdminError {
-    #[error("cannot reach Envoy's admin interface: {0}")]
-    Connect(#[from] io::Error),
-    #[error("a call to Envoy's admin interface failed: {0}")]
-    Http(#[from] hyper::Error),
-    #[error("Envoy's admin interface answered {0}")]
-    Status(StatusCode),
-    #[error("Envoy's admin interface did not answer within {TIMEOUT:?}")]
-    Timeout,
-}
+#[error("Envoy's admin interface: {0}")]
+pub(super) struct AdminError(#[from] CallError);
 
 /// The connections that Envoy has open.
 pub(super) struct Traffic {
@@ -34,7 +21,7 @@ pub(super) struct Traffic {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::mesh) struct Admin(pub(super) SocketAddr);
+pub(in crate::mesh) struct Admin(pub(in crate::mesh) SocketAddr);
 
 impl Admin {
     /// Whether Envoy's workers have started, and so its listeners accept.
@@ -73,19 +60,6 @@ impl Admin {
     }
 
     async fn call(self, method: Method, path: &str) -> Result<Bytes, AdminError> {
-        let request = Request::builder().method(method).uri(path).header(header::HOST, self.0.to_string());
-        let request = request.body(Empty::<Bytes>::new()).expect("the paths are constants");
-        tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or(Err(AdminError::Timeout))
-    }
-
-    async fn send(self, request: Request<Empty<Bytes>>) -> Result<Bytes, AdminError> {
-        let socket = TcpStream::connect(self.0).await?;
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
-        let exchange = async move {
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            let body = body.collect().await?.to_bytes();
-            if head.status.is_success() { Ok(body) } else { Err(AdminError::Status(head.status)) }
-        };
-        tokio::join!(exchange, connection).0
+        Ok(plain_http::call(method, self.0, path).await?)
     }
 }

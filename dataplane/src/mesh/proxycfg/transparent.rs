@@ -9,12 +9,11 @@ use legation_resources::mesh::{ServiceDefaults, chain::TargetId, defaults::Defau
 use legation_uplink::Answer;
 use legation_xds::{Addresses, Callee, Destination, Upstream};
 
+use legation_proto::names::FOREIGN_VIRTUAL_IP;
+
 use super::Missing;
 use super::answers::Answers;
 use super::upstreams::{Caller, by_address};
-
-/// The tagged address by which a proxy says that another system, such as Kubernetes, has one for its service.
-const FOREIGN_VIRTUAL_IP: &str = "virtual";
 
 /// An instance's word that an address leads to it or to its service.
 struct Claim {
