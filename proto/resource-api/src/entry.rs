@@ -3,6 +3,7 @@
 //! The descriptor gives the keys and their types. `dialect` lists the few places where Consul differs from that.
 
 mod dialect;
+mod openapi;
 mod read;
 mod show;
 #[cfg(test)]
@@ -36,6 +37,11 @@ pub fn read_block<T: Message + Default>(name: &str, input: &Input) -> Option<T> 
 pub fn show(name: &str, encoded: &[u8]) -> Shown {
     let descriptor = descriptor(name);
     Shown(DynamicMessage::decode(descriptor.clone(), encoded).unwrap_or_else(|_| DynamicMessage::new(descriptor)))
+}
+
+/// The keys of `legation.{name}` as the schema of a custom resource's `spec`. [`read`] takes that spelling too.
+pub fn openapi(name: &str) -> serde_json::Value {
+    openapi::object(&descriptor(name))
 }
 
 /// An encoded `legation.{name}` of which nothing is left out when it is shown. Each of its maps has the one key given.
