@@ -1,13 +1,26 @@
-//! A Kubernetes API server with its etcd, and no kubelet or controller.
+//! A Kubernetes API server with its etcd and, if a test wants them, its controllers and a node that runs pods in Docker.
+
+mod chart;
+mod kubelet;
+mod pod;
+mod translation;
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::process::Command;
 use std::sync::Arc;
 
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, crypto::aws_lc_rs};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Launch, Node, PATIENCE, Signer, Site, etcd, eventually, kube_apiserver};
+pub use self::chart::Release;
+pub use self::kubelet::Kubelet;
+pub use self::pod::Pod;
+use crate::programs::{helm, kube_controller_manager, kubectl};
+use crate::{Launch, Node, PATIENCE, Signer, Site, attempt, etcd, eventually, kube_apiserver};
+
+const CONTROLLERS: &str = "--controllers=deployment,replicaset,statefulset,job,endpoint,endpointslice,garbagecollector,\
+                           namespace,serviceaccount,serviceaccount-token,root-ca-cert-publisher";
 
 /// A running API server.
 pub struct Kubernetes {
@@ -17,7 +30,8 @@ pub struct Kubernetes {
     pub ca: String,
     address: SocketAddr,
     tls: Arc<ClientConfig>,
-    _processes: [Node; 2],
+    site: Site,
+    processes: Vec<Node>,
 }
 
 impl Kubernetes {
@@ -27,6 +41,11 @@ impl Kubernetes {
     /// Starts both processes, and waits until the namespace `default` exists.
     #[track_caller]
     pub fn start(site: &Site) -> Self {
+        Self::start_at(site, site.next_ip())
+    }
+
+    #[track_caller]
+    fn start_at(site: &Site, ip: IpAddr) -> Self {
         let (store, launch) = (Launch::new(site, "etcd", etcd()), Launch::new(site, "apiserver", kube_apiserver()));
         let [clients, peers] = [2379, 2380].map(|port| format!("http://{}:{port}", store.ip()));
         let store = store
@@ -34,13 +53,15 @@ impl Kubernetes {
             .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
             .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
 
-        let address = SocketAddr::new(launch.ip(), 6443);
+        let address = SocketAddr::new(ip, 6443);
         let (ip, url) = (address.ip().to_string(), format!("https://{address}"));
         let made = rcgen::generate_simple_self_signed([ip.clone()]).expect("the name is valid");
         let launch = launch
             .args(["--etcd-servers", &clients, "--bind-address", &ip, "--advertise-address", &ip])
             .args(["--service-account-issuer", &url, "--authorization-mode=RBAC", "--cert-dir=certs"])
             .args(["--service-cluster-ip-range=10.96.0.0/24", "--endpoint-reconciler-type=none"])
+            // With no kube-proxy, it has to find a webhook's pods by itself.
+            .args(["--enable-aggregator-routing"])
             .flag("--tls-cert-file", site.write("apiserver.crt", made.cert.pem()))
             .flag("--tls-private-key-file", site.write("apiserver.key", made.signing_key.serialize_pem()))
             .flag("--token-auth-file", site.write("users", format!("{},admin,1,system:masters\n", Self::ADMIN_TOKEN)))
@@ -52,18 +73,73 @@ impl Kubernetes {
         let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let tls = tls.with_safe_default_protocol_versions().expect("they are supported");
         let tls = tls.with_root_certificates(roots).with_no_client_auth().into();
-        let started = Self { url, ca: made.cert.pem(), address, tls, _processes: [launch.spawn(), store.spawn()] };
+        let processes = vec![launch.spawn(), store.spawn()];
+        let started = Self { url, ca: made.cert.pem(), address, tls, site: site.clone(), processes };
         for path in ["/readyz", "/api/v1/namespaces/default"] {
             eventually(path, || started.send("GET", path, "").is_ok());
         }
         started
     }
 
+    /// Adds the controllers that make pods, tokens and endpoints, and the kubeconfig for them and the tools.
+    fn with_controllers(mut self) -> Self {
+        let kubeconfig = json!({
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "apiserver.crt"}}],
+            "users": [{"name": "test", "user": {"token": Self::ADMIN_TOKEN}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        });
+        let manager = Launch::new(&self.site, "controllers", kube_controller_manager())
+            .flag("--kubeconfig", self.site.write("kubeconfig", kubeconfig.to_string()))
+            .args(["--secure-port=0", "--leader-elect=false", CONTROLLERS])
+            .args(["--service-account-private-key-file=accounts.key", "--root-ca-file=apiserver.crt"]);
+        self.processes.insert(0, manager.spawn());
+        self
+    }
+
+    /// Runs kubectl as the administrator, in the site's folder. No word may have a space.
+    pub fn kubectl(&self, words: &str) -> Result<String, String> {
+        self.tool(Command::new(kubectl()), words)
+    }
+
+    /// The same for Helm.
+    pub fn helm(&self, words: &str) -> Result<String, String> {
+        self.tool(Command::new(helm()), words)
+    }
+
+    fn tool(&self, mut command: Command, words: &str) -> Result<String, String> {
+        let folder = self.site.path("");
+        command.args(words.split_whitespace()).current_dir(&folder).env("HOME", &folder);
+        attempt(command.env("KUBECONFIG", folder.join("kubeconfig")))
+    }
+
+    /// Reads something, if it is there.
+    pub fn get(&self, path: &str) -> Option<Value> {
+        serde_json::from_str(&self.send("GET", path, "").ok()?).ok()
+    }
+
+    /// Reads the items of a list.
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.call("GET", path, Value::Null)["items"].take()).expect("it is a list")
+    }
+
     /// Creates something as the administrator, and gives what was made.
     #[track_caller]
     pub fn post(&self, path: &str, body: Value) -> Value {
-        let made = self.send("POST", path, &body.to_string()).unwrap_or_else(|error| panic!("POST {path}: {error}"));
-        serde_json::from_str(&made).expect("it answers in JSON")
+        self.call("POST", path, body)
+    }
+
+    /// Sends any request that must succeed. A `PATCH` is a merge patch.
+    #[track_caller]
+    pub fn call(&self, method: &str, path: &str, body: Value) -> Value {
+        self.try_call(method, path, body).unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+
+    /// The same, for one that may be refused.
+    pub fn try_call(&self, method: &str, path: &str, body: Value) -> Result<Value, String> {
+        let answer = self.send(method, path, &if body.is_null() { String::new() } else { body.to_string() });
+        Ok(serde_json::from_str(&answer.map_err(|error| error.to_string())?).expect("it answers in JSON"))
     }
 
     /// The body of a success. HTTP/1.0 has no chunks, and ends the body with the connection.
@@ -71,7 +147,8 @@ impl Kubernetes {
         let tls = ClientConnection::new(self.tls.clone(), self.address.ip().into()).map_err(io::Error::other)?;
         let (mut stream, mut response) = (StreamOwned::new(tls, TcpStream::connect(self.address)?), String::new());
         stream.sock.set_read_timeout(Some(PATIENCE))?;
-        let headers = format!("Authorization: Bearer {}\r\nContent-Type: application/json", Self::ADMIN_TOKEN);
+        let kind = if method == "PATCH" { "merge-patch+json" } else { "json" };
+        let headers = format!("Authorization: Bearer {}\r\nContent-Type: application/{kind}", Self::ADMIN_TOKEN);
         write!(stream, "{method} {path} HTTP/1.0\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
         stream.read_to_string(&mut response)?;
         match response.split_once("\r\n\r\n") {

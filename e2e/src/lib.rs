@@ -14,6 +14,7 @@
 mod app;
 mod cluster;
 mod dns;
+mod docker;
 mod documents;
 mod envoy;
 mod files;
@@ -36,17 +37,19 @@ mod workload;
 pub use app::App;
 pub use cluster::Cluster;
 pub use dns::Dns;
+pub use docker::{Images, Janitor, Network, attempt, docker, succeed, unique_name};
 pub use documents::Documents;
 pub use envoy::{EnvoyAdmin, STRICT_ENVOY};
 pub use files::{copy_folder, edit_file, files_in, position_in};
 pub use http::{Http, Reply};
 pub use jwt::{Signer, unix_seconds};
-pub use kubernetes::Kubernetes;
+pub use kubernetes::{Kubelet, Kubernetes, Pod, Release};
 pub use launch::Launch;
 pub use load::{Writer, repeating, wait_for_progress};
 pub use node::{Exit, Node};
 pub use programs::{
-    binary, busybox, consul, envoy, etcd, grpc_python, grpcurl, kube_apiserver, oidc_provider, prometheus, unbound,
+    binary, busybox, consul, envoy, etcd, example, grpc_python, grpcurl, kube_apiserver, oidc_provider, prometheus,
+    unbound,
 };
 pub use relay::TcpRelay;
 pub use rustix::process::Signal;

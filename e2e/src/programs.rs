@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-/// The `server` or `dataplane` binary: in `LEGATION_BIN`, or else built beside the running test.
+/// The `server`, `dataplane` or `injector` binary: in `LEGATION_BIN`, or else built beside the running test.
 pub fn binary(name: &str) -> PathBuf {
     let folder = env::var_os("LEGATION_BIN").map(PathBuf::from).unwrap_or_else(|| {
         let test = env::current_exe().expect("the test knows its path");
@@ -12,6 +12,11 @@ pub fn binary(name: &str) -> PathBuf {
     let path = folder.join(name);
     assert!(path.is_file(), "{} is missing: run the tests with e2e/run, which builds it", path.display());
     path
+}
+
+/// A file or folder under `examples`.
+pub fn example(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).with_file_name("examples").join(path)
 }
 
 /// Envoy, from `ENVOY_BIN`.
@@ -52,6 +57,21 @@ pub fn etcd() -> PathBuf {
 /// Kubernetes's API server, from `KUBE_APISERVER_BIN`.
 pub fn kube_apiserver() -> PathBuf {
     peer("KUBE_APISERVER_BIN", "e2e/run --all")
+}
+
+/// Its controller manager, from `KUBE_CONTROLLER_MANAGER_BIN`.
+pub(crate) fn kube_controller_manager() -> PathBuf {
+    peer("KUBE_CONTROLLER_MANAGER_BIN", "e2e/run --all")
+}
+
+/// kubectl, from `KUBECTL_BIN`.
+pub(crate) fn kubectl() -> PathBuf {
+    peer("KUBECTL_BIN", "e2e/run --all")
+}
+
+/// Helm, from `HELM_BIN`.
+pub(crate) fn helm() -> PathBuf {
+    peer("HELM_BIN", "e2e/run --all")
 }
 
 /// oidc-provider-mock, from `OIDC_PROVIDER_BIN`.

@@ -20,6 +20,7 @@ mod envoy;
 mod failover;
 mod gateways;
 mod guards;
+mod kubernetes;
 mod linearizability;
 mod link;
 mod liveness;

@@ -3,17 +3,20 @@
 use std::fs;
 use std::process::Command;
 
-use legation_e2e::{Site, busybox};
+use legation_e2e::{Janitor, Site, busybox, succeed, unique_name};
 
 /// It has no network. Dropping it removes it and its image.
 pub(super) struct Container {
     pub(super) name: String,
+    _janitor: Janitor,
 }
 
 impl Container {
     /// Runs `command` in an image of `/bin/busybox` and whatever the site's folder `image` holds.
     pub(super) fn run(site: &Site, options: &str, command: &str) -> Self {
-        let container = Self { name: format!("legation-e2e-{:016x}", rand::random::<u64>()) };
+        let name = unique_name();
+        let container =
+            Self { _janitor: Janitor::new(&format!("docker rm --force {name}; docker rmi --force {name}")), name };
         let (name, folder, archive) = (&container.name, site.path("image"), site.path("image.tar"));
         fs::create_dir_all(folder.join("bin")).unwrap();
         fs::copy(busybox(), folder.join("bin/busybox")).unwrap();
@@ -30,22 +33,7 @@ impl Container {
     }
 }
 
-impl Drop for Container {
-    fn drop(&mut self) {
-        for verb in ["rm", "rmi"] {
-            let _ = Command::new("docker").args([verb, "--force", &self.name]).output();
-        }
-    }
-}
-
 #[track_caller]
 fn docker(words: &str) -> String {
-    succeed(Command::new("docker").args(words.split_whitespace()))
-}
-
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; install docker.io"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into()
+    legation_e2e::docker(words.split_whitespace())
 }
