@@ -10,14 +10,14 @@ use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::process::Command;
 use std::sync::Arc;
 
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, crypto::aws_lc_rs};
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 
 pub use self::chart::Release;
 pub use self::kubelet::Kubelet;
 pub use self::pod::Pod;
 use crate::programs::{helm, kube_controller_manager, kubectl};
-use crate::{Launch, Node, PATIENCE, Signer, Site, attempt, etcd, eventually, kube_apiserver};
+use crate::{Launch, Node, PATIENCE, Signer, Site, attempt, etcd, eventually, kube_apiserver, trusting};
 
 const CONTROLLERS: &str = "--controllers=deployment,replicaset,statefulset,job,endpoint,endpointslice,garbagecollector,\
                            namespace,serviceaccount,serviceaccount-token,root-ca-cert-publisher";
@@ -68,11 +68,7 @@ impl Kubernetes {
             .flag("--service-account-key-file", site.write("accounts.key", Signer::new("RS256").private_pem()))
             .flag("--service-account-signing-key-file", "accounts.key");
 
-        let mut roots = RootCertStore::empty();
-        roots.add(made.cert.der().clone()).expect("it is a certificate");
-        let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().expect("they are supported");
-        let tls = tls.with_root_certificates(roots).with_no_client_auth().into();
+        let tls = trusting(made.cert.pem().as_bytes()).into();
         let processes = vec![launch.spawn(), store.spawn()];
         let started = Self { url, ca: made.cert.pem(), address, tls, site: site.clone(), processes };
         for path in ["/readyz", "/api/v1/namespaces/default"] {

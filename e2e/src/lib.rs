@@ -55,7 +55,7 @@ pub use relay::TcpRelay;
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, sandboxed};
 pub use site::Site;
-pub use tls::{Identity, Presented, connect_tls};
+pub use tls::{Identity, Presented, connect_tls, trusting};
 pub use traffic::{Connection, answerers, ask, is_denied};
 pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some, throughout};
 pub use workload::{Service, Workload};

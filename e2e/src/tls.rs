@@ -71,6 +71,15 @@ pub fn connect_tls(
     Ok((Connection::over(StreamOwned::new(tls, stream)), presented))
 }
 
+/// A client that checks names as usual, and trusts the certificates of this PEM.
+pub fn trusting(pem: &[u8]) -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+    let builder = ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().expect("they are supported");
+    builder.with_root_certificates(roots).with_no_client_auth()
+}
+
 fn client_config(root: &str, identity: Option<&Identity>) -> Result<ClientConfig, Error> {
     let chain = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
     let provider = crypto::aws_lc_rs::default_provider();

@@ -1,4 +1,5 @@
 mod acl;
+mod admin;
 mod api;
 mod checks;
 mod consul;

@@ -39,6 +39,8 @@ pub(crate) struct AutoLogin {
     tokens: Tokens,
     file: Option<PathBuf>,
     has_token: Condition,
+    /// Cancelled once there is a token, or a try has failed.
+    tried: CancellationToken,
     held: Option<Held>,
 }
 
@@ -54,9 +56,14 @@ impl AutoLogin {
         let file = data_dir.map(|folder| folder.join(saved::FILE));
         let has_token = readiness.condition("login", format!("logging in by {:?}", login.method));
         let held = file.as_deref().and_then(Held::load).map(|held| held.wanted_of(&login.method));
-        let opened = Self { login, uplink, tokens, file, has_token, held };
+        let opened = Self { login, uplink, tokens, file, has_token, tried: CancellationToken::new(), held };
         opened.put_in_force();
         opened
+    }
+
+    /// Resolves once there is a token, or the first try for one has failed.
+    pub(crate) fn first_try(&self) -> impl Future<Output = ()> + use<> {
+        self.tried.clone().cancelled_owned()
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {
@@ -130,6 +137,7 @@ impl AutoLogin {
 
     /// Losing the servers makes no dataplane unready, and nor does a failed renewal while the token still works.
     async fn report(&self, refusal: &Refusal) {
+        self.tried.cancel();
         let cause = format!("cannot log in by {:?}: {refusal}", self.login.method);
         let is_usable = match &self.held {
             Some(held) => !self.uplink.status().known_leader() || !is_lost(&self.acting_as(&held.secret)).await,
@@ -177,6 +185,7 @@ impl AutoLogin {
     fn put_in_force(&self) {
         if let Some(held) = &self.held {
             self.tokens.set(Slot::Default, Some(Credential::token(&held.secret)));
+            self.tried.cancel();
             self.has_token.met();
         }
     }

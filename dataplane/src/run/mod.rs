@@ -9,7 +9,7 @@ mod tasks;
 
 use std::{future::pending, sync::Arc};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::OptionFuture};
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, WithdrawSignal, linux};
 use legation_local::Local;
 use legation_uplink::{Slot, Tokens, Uplink};
@@ -188,7 +188,13 @@ impl Dataplane {
         let mut tasks = Tasks::default();
         let (local, uplink, readiness) = (self.local.clone(), self.uplink.clone(), self.readiness.clone());
         let tokens = self.tokens.clone();
-        tasks.spawn("local state", |stop| async move { local.run(&uplink, &tokens, &readiness, stop).map(Ok).await });
+        // Services that went ahead of the login would be refused, and logged as an error at every start.
+        let first_try = login.as_ref().map(AutoLogin::first_try);
+        readiness.condition("catalog", "this node is not registered yet");
+        tasks.spawn("local state", |stop| async move {
+            stop.run_until_cancelled(OptionFuture::from(first_try)).await;
+            local.run(&uplink, &tokens, &readiness, stop).map(Ok).await
+        });
         // The link outlasts the logout, which needs it.
         let logged_out = login.map(|login| {
             let done = CancellationToken::new();

@@ -13,6 +13,10 @@ pub struct Release<'a> {
 }
 
 impl<'a> Release<'a> {
+    /// The path of its webhook's configuration.
+    pub const WEBHOOK: &'static str =
+        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/legation-injector";
+
     /// Installs the chart, and runs none of its pods.
     #[track_caller]
     pub fn install(kubelet: &'a Kubelet, values: Value) -> Self {

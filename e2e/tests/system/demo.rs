@@ -7,7 +7,7 @@ use legation_e2e::{Http, Launch, Site, binary, envoy, eventually, eventually_som
 
 fn demo(site: &Site) -> Launch {
     fs::create_dir(site.path("tmp")).unwrap();
-    Launch::new(site, "demo", concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/demo"))
+    Launch::new(site, "demo", legation_e2e::example("demo"))
         .env("LEGATION_BIN", binary("server").parent().unwrap())
         .env("ENVOY_BIN", envoy())
         .env("TMPDIR", site.path("tmp"))

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod admin_port;
 mod api;
 mod backup;
 mod bad_input;
@@ -20,6 +21,7 @@ mod envoy;
 mod failover;
 mod gateways;
 mod guards;
+mod hosts;
 mod kubernetes;
 mod linearizability;
 mod link;

@@ -85,6 +85,7 @@ async fn redirects_are_followed_as_a_browser_follows_them() {
     assert!(get("/302?/200", POST).await.output.contains("Output: GET /200"));
     assert!(get("/307?200", POST).await.output.ends_with("ping"));
     assert_eq!(get("/302?/200", "disable_redirects = true").await.status, Critical);
+    assert_eq!(get("/302?/500", "accept_redirects = true").await.status, Passing);
     assert!(get("/302", "").await.output.ends_with("more than 10 redirects"));
 }
 

@@ -4,6 +4,7 @@ mod controllers;
 mod dns;
 mod envoy;
 mod fanout;
+mod kubernetes;
 mod memory;
 mod peering;
 mod reads;
@@ -37,6 +38,8 @@ pub(crate) enum Scenario {
     Peering,
     /// One change among 10,000 workloads, until controllers have put it in the catalog
     Controllers,
+    /// A pod's admission, and its sidecar's start
+    Kubernetes,
     /// Memory and write latency under long churn
     Soak,
 }
@@ -52,6 +55,7 @@ impl Scenario {
         Self::Envoy,
         Self::Peering,
         Self::Controllers,
+        Self::Kubernetes,
     ];
 
     pub(crate) fn run(self, options: &Options) {
@@ -66,6 +70,7 @@ impl Scenario {
             Self::Envoy => envoy::run(options),
             Self::Peering => peering::run(options),
             Self::Controllers => controllers::run(options),
+            Self::Kubernetes => kubernetes::run(options),
             Self::Soak => soak::run(options),
         }
     }

@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use legation_e2e::{Janitor, Site, busybox, succeed, unique_name};
+use legation_e2e::{Janitor, Site, attempt, busybox, docker, succeed, unique_name};
 
 /// It has no network. Dropping it removes it and its image.
-pub(super) struct Container {
+pub(crate) struct Container {
     pub(super) name: String,
     _janitor: Janitor,
 }
@@ -22,18 +22,17 @@ impl Container {
         fs::copy(busybox(), folder.join("bin/busybox")).unwrap();
         succeed(Command::new("tar").arg("-cf").arg(&archive).arg("-C").arg(folder).arg("."));
         succeed(Command::new("docker").arg("import").arg(archive).arg(name));
-        docker(&format!("run --detach --rm --network none --name {name} {options} {name} {command}"));
+        docker(format!("run --detach --rm --network none --name {name} {options} {name} {command}").split_whitespace());
         container
     }
 
     /// Runs a command in it, and gives the output.
     #[track_caller]
-    pub(super) fn exec(&self, command: &str) -> String {
-        docker(&format!("exec {} {command}", self.name))
+    pub(crate) fn exec(&self, command: &str) -> String {
+        self.try_exec(command).unwrap_or_else(|error| panic!("{command}: {error}"))
     }
-}
 
-#[track_caller]
-fn docker(words: &str) -> String {
-    legation_e2e::docker(words.split_whitespace())
+    pub(crate) fn try_exec(&self, command: &str) -> Result<String, String> {
+        attempt(Command::new("docker").args(["exec", &self.name]).args(command.split_whitespace()))
+    }
 }

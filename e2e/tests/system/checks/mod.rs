@@ -8,7 +8,7 @@ mod network;
 mod output;
 mod restarts;
 mod scripts;
-mod systemd;
+pub(crate) mod systemd;
 
 use legation_e2e::{Cluster, Launch, Node, Reply, Site, eventually_eq};
 use serde_json::{Value, json};

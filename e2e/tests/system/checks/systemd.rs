@@ -21,11 +21,12 @@ const UNITS: [(&str, &str); 3] = [
     ("deadline.service", "SuccessAction=exit-force\n[Service]\nExecStart=/bin/busybox sleep 600"),
 ];
 
-fn boot(site: &Site) -> Container {
+/// With the units in the site's `image/units` too, and more of Docker's options.
+pub(crate) fn boot(site: &Site, options: &str) -> Container {
     for (name, text) in UNITS {
         site.write(&format!("image/units/{name}"), format!("[Unit]\nDefaultDependencies=no\n{text}\n"));
     }
-    Container::run(site, OPTIONS, "/lib/systemd/systemd")
+    Container::run(site, &format!("{OPTIONS} {options}"), "/lib/systemd/systemd")
 }
 
 #[test]
@@ -35,7 +36,7 @@ fn an_os_service_check_follows_a_unit() {
     bench.register("web", json!({"OSService": "web"}));
     bench.expect("web", "os_service", "warning", "cannot run systemctl");
 
-    let container = boot(&bench.cluster.site);
+    let container = boot(&bench.cluster.site, "");
     let path = std::env::var("PATH").unwrap();
     let relay = format!("#!/bin/sh\nPATH='{path}' exec docker exec {} systemctl \"$@\"\n", container.name);
     fs::set_permissions(bench.cluster.site.write("bin/systemctl", relay), Permissions::from_mode(0o755)).unwrap();

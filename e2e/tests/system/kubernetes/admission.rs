@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::{Installed, PREFIX};
 
-const WEBHOOK: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/legation-injector";
 const BOTH: [&str; 2] = ["legation-redirect", "legation-dataplane"];
 
 fn prefixed(pairs: &[(&str, &str)]) -> Value {
@@ -110,7 +109,7 @@ pub(super) fn certificates_are_replaced_and_published_again(
         .kubectl(&format!("patch mutatingwebhookconfiguration legation-injector --type=json --patch={patch}"))
         .unwrap();
     eventually("a bundle", || {
-        kubelet.kubernetes.get(WEBHOOK).unwrap()["webhooks"][0]["clientConfig"]["caBundle"].is_string()
+        kubelet.kubernetes.get(Release::WEBHOOK).unwrap()["webhooks"][0]["clientConfig"]["caBundle"].is_string()
     });
     eventually_eq("an admission", || injected(release, "in", &[]), names(&BOTH));
 }

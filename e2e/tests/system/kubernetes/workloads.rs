@@ -9,7 +9,7 @@ pub(super) const GREETING: &str = "hello from api\n";
 const SIDECAR: &str = "legation-dataplane";
 
 fn fetch(web: &Pod, url: &str) -> Result<String, String> {
-    web.exec("web", &format!("wget -q -T 5 -O - {url}"))
+    web.exec("web", &format!("timeout 30 wget -q -O - {url}"))
 }
 
 fn passing(cluster: &Installed, service: &str) -> Vec<Value> {
@@ -27,6 +27,7 @@ pub(super) fn a_call_is_denied_until_a_resource_allows_it<'a>(cluster: &Installe
     kubelet.apply("default", &manifest("web.yaml")).unwrap();
     let [api, web] = ["app=api", "app=web"].map(|label| kubelet.run("default", label).ready());
     assert_eq!(web.exec(SIDECAR, "id -u; touch /tmp/file 2>/dev/null || echo read-only").unwrap(), "5995\nread-only\n");
+    assert!(!api.log(SIDECAR).contains("ERROR"), "{}", api.log(SIDECAR));
 
     eventually_eq("the instances of api", || passing(cluster, "api").len(), 1);
     let instance = passing(cluster, "api").remove(0);
@@ -36,7 +37,7 @@ pub(super) fn a_call_is_denied_until_a_resource_allows_it<'a>(cluster: &Installe
     let ways = ["http://api/".into(), "http://api.virtual.consul/".into(), format!("http://{}:8080/", api.ip)];
     for url in &ways {
         let refusal = fetch(&web, url).unwrap_err();
-        assert!(!refusal.contains("bad address"), "{refusal}");
+        assert!(refusal.contains("error getting response"), "{url}: {refusal}");
     }
     assert!(api.http(8080).try_send("GET", "/", "").is_err(), "a caller outside the mesh went round the proxy");
 

@@ -5,8 +5,10 @@
 {{/* The rules of the chart's own service accounts, beyond those that any gets. */}}
 {{- $grants := dict -}}
 {{- if .Values.controller.enabled -}}
-  {{- $services := `namespace_prefix "" { service_prefix "" { policy = "write" intentions = "write" } }` -}}
-  {{- $_ := set $grants (printf "%s-controller" $name) (list `mesh = "write"` $services) -}}
+  {{/* In the default namespace, its node identity's rule would win over one for every namespace. */}}
+  {{- $services := `service_prefix "" { policy = "write" intentions = "write" }` -}}
+  {{- $lines := list `mesh = "write"` $services (printf `namespace_prefix "" { %s }` $services) -}}
+  {{- $_ := set $grants (printf "%s-controller" $name) $lines -}}
 {{- end -}}
 {{- range $account, $gateway := .Values.gateways -}}
   {{- $lines := list (printf `service %q { policy = "write" }` $account) `service_prefix "" { policy = "read" }` `node_prefix "" { policy = "read" }` -}}
