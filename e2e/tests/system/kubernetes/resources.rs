@@ -71,7 +71,7 @@ fn path(namespace: &str, resource: &str) -> String {
 
 #[track_caller]
 fn wait_for_status(cluster: &Installed, path: &str, reason: &str, words: &str) {
-    let condition = || cluster.kubelet.kubernetes.get(path).unwrap()["status"]["conditions"][0].take();
+    let condition = || cluster.kubelet.kubernetes.get(path).unwrap()["status"]["conditions"][0].clone();
     let seen = || {
         let condition = condition();
         let fits = condition["reason"] == reason && condition["message"].as_str().unwrap_or_default().contains(words);

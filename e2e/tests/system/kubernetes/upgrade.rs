@@ -31,7 +31,7 @@ pub(super) fn an_upgrade_keeps_the_secrets_and_adds_gateways(Installed { kubelet
     kubelet.apply("default", &resource("ServiceIntentions", "api", callers)).unwrap();
     let call = || gateways[0].http(8080).try_send("GET", "/", "").ok().map(|reply| reply.text());
     eventually_eq("a call through the ingress gateway", call, Some(GREETING.into()));
-    let wan = || api.get("/v1/catalog/service/wan").json()[0]["ServiceTaggedAddresses"]["wan"].take();
+    let wan = || api.get("/v1/catalog/service/wan").json()[0]["ServiceTaggedAddresses"]["wan"].clone();
     eventually_eq("the mesh gateway's address", wan, json!({"Address": "gateway.invalid", "Port": 443}));
 }
 
