@@ -9,6 +9,7 @@ use legation_host::{
     prometheus,
 };
 use legation_local::NamedProbes;
+use legation_proto::Health;
 use tokio::net::TcpListener;
 use tracing::debug;
 
@@ -51,14 +52,25 @@ async fn page(path: &str, config: &AdminConfig, context: &Context) -> Page {
     if config.metrics_path.as_deref() == Some(path) {
         return Page::Metrics(crate::http::own_metrics(context) + &scrape(&config.merged).await);
     }
+    if path == "/serving" {
+        return serving(context);
+    }
     let Some(name) = path.strip_prefix(PROBES) else {
-        return Page::Absent("this port has /health, /ready, /probes/NAME and any --metrics-path");
+        return Page::Absent("this port has /health, /ready, /serving, /probes/NAME and any --metrics-path");
     };
     match config.probes.send(name).await {
         Some(Ok(())) => Page::Well("passing"),
         Some(Err(reason)) => Page::Unwell(reason),
         None => Page::Absent("no probe has this name"),
     }
+}
+
+/// Whether the mesh sends calls here. A rollout that went by the application's own probe could run ahead of that.
+fn serving(context: &Context) -> Page {
+    let (mut pending, state) = (context.readiness.pending(), context.local.state());
+    let critical = state.checks().filter(|check| check.status() == Health::Critical);
+    pending.extend(critical.map(|check| format!("the check {:?} is critical", check.name)));
+    if pending.is_empty() { Page::Well("serving") } else { Page::Unwell(pending.join("\n")) }
 }
 
 /// A source that fails is counted and left out, since the others matter most when the application is unwell.

@@ -5,7 +5,6 @@ FROM $BASE
 COPY injector /usr/local/bin/
 # A binary that the base cannot run fails the build.
 RUN ["injector", "--version"]
-EXPOSE 8443
 USER 5995:5995
 ENTRYPOINT ["injector"]
 CMD ["--help"]

@@ -36,3 +36,6 @@ spec:
           readinessProbe:
             httpGet: {path: /, port: http}
             periodSeconds: 2
+          # It answers the calls that are on their way as it leaves discovery.
+          lifecycle:
+            preStop: {sleep: {seconds: 2}}

@@ -68,6 +68,9 @@ pub(crate) struct RedirectTraffic {
     /// Send every DNS query to that port. Give the dataplane recursors, or no other name is found
     #[arg(long, requires = "consul_dns_port")]
     capture_dns: bool,
+    /// Drop the TCP connections that arrive by IPv6, which is not redirected, but for the excluded ports. It takes nftables
+    #[arg(long, conflicts_with = "backend")]
+    close_ipv6: bool,
     /// The file of the network namespace to change [default: this one]
     #[arg(long, value_name = "PATH")]
     netns: Option<PathBuf>,
@@ -89,14 +92,17 @@ impl Run for RedirectTraffic {
             namespace.remove()?;
             return Ok(Report::line("Traffic is not redirected", json!({"Success": true})));
         };
-        let rules = self.redirection(client, proxy_uid).await?.rules();
+        let redirection = self.redirection(client, proxy_uid).await?;
+        let closure = self.close_ipv6.then(|| rules::ipv6_closure(&redirection.open_inbound));
+        let (rules, backend) = (redirection.rules(), self.backend.or(self.close_ipv6.then_some(Backend::Nftables)));
         if self.dry_run {
-            let backend = self.backend.or_else(|| namespace.backend().ok()).unwrap_or(Backend::Nftables);
-            let text = backend.script(&rules);
+            let backend = backend.or_else(|| namespace.backend().ok()).unwrap_or(Backend::Nftables);
+            let text = backend.script(&rules) + &closure.unwrap_or_default();
             return Ok(Report::new(text.clone(), json!({"Backend": backend.to_string(), "Rules": text})));
         }
-        let backend = self.backend.map_or_else(|| namespace.backend(), Ok)?;
+        let backend = backend.map_or_else(|| namespace.backend(), Ok)?;
         namespace.install(backend, &rules)?;
+        namespace.treat_ipv6(closure.as_deref())?;
         let json = json!({"Success": true, "Backend": backend.to_string()});
         Ok(Report::line(format!("Traffic is redirected by {backend}"), json))
     }

@@ -121,6 +121,9 @@ impl Injector {
             return Ok(Outcome::AlreadyInjected);
         }
         if pod.spec.host_network {
+            if !annotations.is_on_pod(INJECT) {
+                return Ok(Outcome::NotAsked);
+            }
             annotations.fault(INJECT, "a pod with hostNetwork cannot have a sidecar: its ports are the node's");
         }
 

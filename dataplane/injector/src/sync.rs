@@ -15,6 +15,7 @@ use kube::{
         Controller,
         controller::{self, Action},
         finalizer::{self, Event, finalizer},
+        reflector::Store,
         watcher,
     },
 };
@@ -51,6 +52,7 @@ pub(crate) struct Flags {
 
 struct Syncer {
     kind: &'static Kind,
+    all: Store<DynamicObject>,
     client: Client,
     legation: Arc<Legation>,
     resync: Duration,
@@ -61,22 +63,21 @@ impl Flags {
         let (client, legation) = (Client::try_default().await?, Arc::new(Legation::new(&self.api, None)));
         let resync = self.resync.max(SHORTEST_PAUSE);
         info!(version = env!("CARGO_PKG_VERSION"), "following {} kinds of resource", KINDS.len());
-        let syncer = |kind| Syncer { kind, client: client.clone(), legation: legation.clone(), resync };
-        join_all(KINDS.iter().map(|kind| syncer(kind).run())).await;
+        join_all(KINDS.iter().map(|kind| Syncer::run(kind, client.clone(), legation.clone(), resync))).await;
         Ok(())
     }
 }
 
 impl Syncer {
-    async fn run(self) {
-        let (kind, resource) = (self.kind.name, self.kind.resource());
-        let all = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
-        let outcomes = Controller::new_with(all, watcher::Config::default(), resource)
-            .with_config(controller::Config::default().concurrency(CONCURRENCY))
-            .run(Self::reconcile, Self::retry, Arc::new(self));
+    async fn run(kind: &'static Kind, client: Client, legation: Arc<Legation>, resync: Duration) {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &kind.resource());
+        let controller = Controller::new_with(api, watcher::Config::default(), kind.resource())
+            .with_config(controller::Config::default().concurrency(CONCURRENCY));
+        let this = Self { kind, all: controller.store(), client, legation, resync };
+        let outcomes = controller.run(Self::reconcile, Self::retry, Arc::new(this));
         let report = |outcome| {
             if let Err(controller::Error::QueueError(error)) = outcome {
-                warn!(kind, "cannot watch: {error}");
+                warn!(kind = kind.name, "cannot watch: {error}");
             }
             ready(())
         };
@@ -89,7 +90,7 @@ impl Syncer {
         finalizer(&api, FINALIZER, object, async |event| match event {
             Event::Apply(object) => {
                 let known = Status::of(&object).index_for(&object);
-                let written = Entry::of(this.kind, &object).write(&this.legation, known).await;
+                let written = Entry::of(this.kind, &object).write(&this.legation, known, &this.all).await;
                 this.report(&api, &object, written.as_ref().copied()).await?;
                 written.map(|_| Action::requeue(this.resync))
             }

@@ -10,7 +10,7 @@ use crate::admin::{AdminConfig, MetricsSource};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The admin port, for probes and scrapers. It asks for no token")]
 pub(super) struct AdminFlags {
-    /// Where to serve /health, /ready and the files' probes [default: nowhere]
+    /// Where to serve /health, /ready, /serving and the files' probes [default: nowhere]
     #[arg(long, value_name = "IP:PORT")]
     admin: Option<String>,
     /// Also serve the metrics of the dataplane and of its Envoy there, at this path
@@ -39,7 +39,7 @@ impl AdminFlags {
 
 fn parse_path(text: &str) -> Result<String, String> {
     match text.parse::<Uri>() {
-        _ if ["/health", "/ready"].contains(&text) => Err(format!("{text} is taken")),
+        _ if ["/health", "/ready", "/serving"].contains(&text) => Err(format!("{text} is taken")),
         Ok(url) if text.starts_with('/') && url.path() == text => Ok(text.into()),
         _ => Err(format!("{text:?} is not a path, such as /metrics")),
     }

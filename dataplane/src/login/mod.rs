@@ -39,7 +39,6 @@ pub(crate) struct AutoLogin {
     tokens: Tokens,
     file: Option<PathBuf>,
     has_token: Condition,
-    /// Cancelled once there is a token, or a try has failed.
     tried: CancellationToken,
     held: Option<Held>,
 }
@@ -61,9 +60,9 @@ impl AutoLogin {
         opened
     }
 
-    /// Resolves once there is a token, or the first try for one has failed.
-    pub(crate) fn first_try(&self) -> impl Future<Output = ()> + use<> {
-        self.tried.clone().cancelled_owned()
+    /// Cancelled once there is a token, or the first try for one has failed.
+    pub(crate) fn first_try(&self) -> CancellationToken {
+        self.tried.clone()
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {

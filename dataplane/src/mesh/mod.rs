@@ -7,6 +7,7 @@ mod rollout;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use futures_util::future::OptionFuture;
 use legation_host::Readiness;
 use legation_local::Local;
 use legation_proto::{Credential, credential};
@@ -35,6 +36,8 @@ pub struct MeshConfig {
     pub api: LiveOptions,
     /// Where that API is served.
     pub api_ports: Vec<u16>,
+    /// Nothing is served until this is cancelled, since Envoy would be refused for want of a token.
+    pub first_login: Option<CancellationToken>,
 }
 
 /// The running xDS server and Envoy. Dropping it stops both.
@@ -78,8 +81,12 @@ impl Mesh {
         let serving = legation_xds::serve(xds, proxies, resources, stop.clone());
         let xds_ended = CancellationToken::new();
         let ending = xds_ended.clone().drop_guard();
+        let first_login = stop
+            .clone()
+            .run_until_cancelled_owned(OptionFuture::from(config.first_login.map(CancellationToken::cancelled_owned)));
         let xds = tokio::spawn(async {
             let _ending = ending;
+            first_login.await;
             serving.await.unwrap_or_else(|error| tracing::error!("{error}"));
         });
         Ok(Self { envoy, envoys, xds, stop_xds: stop.drop_guard(), xds_ended })

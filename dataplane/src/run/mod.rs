@@ -130,8 +130,14 @@ impl Dataplane {
             http::Socket::Unix(_) => None,
         });
         let api_ports = api_ports.collect();
-        let mesh_config =
-            MeshConfig { default_bind: config.node.address, envoy: config.envoy, api: reloader.api.clone(), api_ports };
+        let first_login = login.as_ref().map(AutoLogin::first_try);
+        let mesh_config = MeshConfig {
+            first_login,
+            default_bind: config.node.address,
+            envoy: config.envoy,
+            api: reloader.api.clone(),
+            api_ports,
+        };
         let xds_address = xds.as_ref().and_then(|xds| xds.local_addr().ok());
         let mesh = match xds {
             Some(xds) => Some(
@@ -189,7 +195,7 @@ impl Dataplane {
         let (local, uplink, readiness) = (self.local.clone(), self.uplink.clone(), self.readiness.clone());
         let tokens = self.tokens.clone();
         // Services that went ahead of the login would be refused, and logged as an error at every start.
-        let first_try = login.as_ref().map(AutoLogin::first_try);
+        let first_try = login.as_ref().map(|login| login.first_try().cancelled_owned());
         readiness.condition("catalog", "this node is not registered yet");
         tasks.spawn("local state", |stop| async move {
             stop.run_until_cancelled(OptionFuture::from(first_try)).await;

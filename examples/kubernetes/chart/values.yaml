@@ -35,8 +35,11 @@ injector:
   replicas: 2
   # Gives a sidecar to every pod that does not opt out, outside the excluded namespaces.
   byDefault: false
-  # The webhook never sees these, so an injector that is down cannot block them.
-  excludedNamespaces: [kube-system, kube-public, kube-node-lease]
+  # The webhook never sees these, so an injector that is down cannot block them. With byDefault, add every namespace
+  # that the servers depend on, such as that of your storage.
+  excludedNamespaces: [kube-system, kube-public, kube-node-lease, local-path-storage, openebs, gmp-system]
+  # The control plane of a private GKE cluster reaches pods only on this one and 443. On Fargate it is taken.
+  port: 10250
   # Annotations, without their prefix, for the pods that lack them. For example, sidecar-proxy-memory-limit: 256Mi
   defaults: {}
   certificateTTL: 24h
@@ -59,7 +62,8 @@ authMethod:
   # Where the servers have tokens reviewed.
   host: https://kubernetes.default.svc
   maxTokenTTL: 1h
-  # Which service accounts may be the service of their name.
+  # Which service accounts may be the service of their name. To keep a second environment out of the mesh:
+  #   serviceaccount.name != default and serviceaccount.namespace matches "^prod-"
   selector: serviceaccount.name != default
 
 # A dataplane for operators, with no rights of its own. Reach it with kubectl exec or port-forward.
@@ -75,7 +79,7 @@ dataplane:
   resources:
     requests: {cpu: 10m, memory: 32Mi}
 
-# By the name of their service. For example:
+# By the name of their service, which no service account of another namespace can then log in as. For example:
 #   edge:
 #     kind: ingress-gateway  # or api-gateway, terminating-gateway, mesh-gateway
 #     replicas: 2

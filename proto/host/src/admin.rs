@@ -1,6 +1,6 @@
 //! Plain HTTP for probes and scrapers: `/health` while the process runs, `/ready`, and the process's own pages.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
@@ -13,7 +13,9 @@ use tokio::{
 
 use crate::{Readiness, prometheus};
 
-const CONNECTIONS: usize = 64;
+const CONNECTIONS: usize = 256;
+/// One caller that held them all could fail the probes, and so have the process killed.
+const CONNECTIONS_OF_A_CALLER: usize = 32;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// A page may wait for an application.
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(60);
@@ -39,11 +41,15 @@ where
     F: Future<Output = Page> + Send,
 {
     let (places, shared) = (Arc::new(Semaphore::new(CONNECTIONS)), Arc::new((readiness, pages)));
+    let mut callers = HashMap::<IpAddr, Arc<Semaphore>>::new();
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, caller)) = listener.accept().await else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
+        callers.retain(|_, places| places.available_permits() < CONNECTIONS_OF_A_CALLER);
+        let own = callers.entry(caller.ip()).or_insert_with(|| Semaphore::new(CONNECTIONS_OF_A_CALLER).into());
+        let Ok(own_place) = own.clone().try_acquire_owned() else { continue };
         let shared = shared.clone();
         tokio::spawn(async move {
             let (readiness, pages) = &*shared;
@@ -62,7 +68,7 @@ where
             let mut http = http1::Builder::new();
             http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(REQUEST_DEADLINE);
             let _ = timeout(CONNECTION_DEADLINE, http.serve_connection(TokioIo::new(stream), service)).await;
-            drop(place);
+            drop((place, own_place));
         });
     }
 }
@@ -80,5 +86,38 @@ impl Page {
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpSocket,
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_caller_that_holds_its_share_keeps_no_other_out() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve_forever(listener, Readiness::default(), |_| async { Page::Absent("") }));
+        let connect = async |from: &str| {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.bind(from.parse().unwrap()).unwrap();
+            socket.connect(address).await.unwrap()
+        };
+        let ask = async |from| {
+            let (mut stream, mut answer) = (connect(from).await, String::new());
+            let _ = stream.write_all(b"GET /health HTTP/1.0\r\n\r\n").await;
+            let _ = stream.read_to_string(&mut answer).await;
+            answer.ends_with("alive\n")
+        };
+        let mut held = Vec::new();
+        for _ in 0..CONNECTIONS_OF_A_CALLER {
+            held.push(connect("127.0.0.2:0").await);
+        }
+        assert_eq!([ask("127.0.0.2:0").await, ask("127.0.0.3:0").await], [false, true]);
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Namespace<'a> {
             Backend::Nftables => self.nft(&rules::for_nftables(rules)).and_then(|()| self.remove_from_iptables())?,
             Backend::Iptables => {
                 self.iptables_restore(&rules::for_iptables(rules, &missing_jumps(&self.iptables_rules()?)))?;
-                self.remove_from_nftables()?;
+                self.remove_table(rules::TABLE)?;
             }
         }
         if self.run("ip", &["route", "get", FIRST_VIRTUAL_IP], "").is_err()
@@ -74,15 +74,26 @@ impl<'a> Namespace<'a> {
         {
             report::warn(format_args!("virtual IPs work only if {} has a route, and {error}", ROUTE[0]));
         }
+        Ok(())
+    }
+
+    /// Installs the rules that close IPv6, or else removes them.
+    pub(super) fn treat_ipv6(&self, closure: Option<&str>) -> Result<()> {
+        if let Some(script) = closure {
+            return self.nft(script);
+        }
+        self.remove_table(rules::IPV6_TABLE)?;
         if self.run("ip", &["-6", "address", "show", "scope", "global"], "").is_ok_and(|shown| !shown.is_empty()) {
-            report::warn("there is an IPv6 address here, and IPv6 is not redirected: it goes past the proxy");
+            report::warn(
+                "there is an IPv6 address here, and IPv6 is not redirected: it goes past the proxy, unless --close-ipv6",
+            );
         }
         Ok(())
     }
 
     pub(super) fn remove(&self) -> Result<()> {
         self.backend()?;
-        self.remove_from_nftables()?;
+        [rules::TABLE, rules::IPV6_TABLE].into_iter().try_for_each(|table| self.remove_table(table))?;
         self.remove_from_iptables()?;
         // It fails if the route was never needed.
         self.route("delete").ok();
@@ -90,9 +101,9 @@ impl<'a> Namespace<'a> {
     }
 
     /// A backend that does not work here has no rules to remove.
-    fn remove_from_nftables(&self) -> Result<()> {
-        let has_table = self.nftables_tables().is_ok_and(|tables| tables.lines().any(|it| it.ends_with(rules::TABLE)));
-        if has_table { self.nft(&rules::nftables_removal()) } else { Ok(()) }
+    fn remove_table(&self, table: &str) -> Result<()> {
+        let has_table = self.nftables_tables().is_ok_and(|tables| tables.lines().any(|it| it.ends_with(table)));
+        if has_table { self.nft(&rules::nftables_removal(table)) } else { Ok(()) }
     }
 
     fn remove_from_iptables(&self) -> Result<()> {

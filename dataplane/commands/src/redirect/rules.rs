@@ -10,6 +10,7 @@ use ipnet::Ipv4Net;
 
 /// The table of nftables that holds the rules and nothing else.
 pub(super) const TABLE: &str = "ip legation";
+pub(super) const IPV6_TABLE: &str = "ip6 legation";
 /// The chains of iptables that hold them, each after the built-in chain that leads to it.
 pub(super) const CHAINS: [(&str, &str); 2] = [("PREROUTING", "LEGATION_INBOUND"), ("OUTPUT", "LEGATION_OUTBOUND")];
 
@@ -98,8 +99,17 @@ impl Rule {
 }
 
 /// Removes the table, which is first made since there may be none.
-pub(super) fn nftables_removal() -> String {
-    format!("table {TABLE}\ndelete table {TABLE}\n")
+pub(super) fn nftables_removal(table: &str) -> String {
+    format!("table {table}\ndelete table {table}\n")
+}
+
+/// A transaction of `nft` after which no other host opens a connection by IPv6, but to these ports.
+pub(super) fn ipv6_closure(open: &[Ports]) -> String {
+    let spared =
+        String::from_iter(open.iter().map(|&ports| format!("    {}\n", Rule::SparePorts(ports).for_nftables())));
+    let rules = format!("    iifname lo return\n{spared}    tcp flags & (syn | ack) == syn drop\n");
+    let chain = format!("  chain inbound {{\n    type filter hook input priority 0;\n{rules}  }}\n");
+    format!("{}table {IPV6_TABLE} {{\n{chain}}}\n", nftables_removal(IPV6_TABLE))
 }
 
 /// One transaction of `nft`, which replaces the table.
@@ -110,7 +120,7 @@ pub(super) fn for_nftables(rules: &Rules) -> String {
     };
     let chains =
         String::from_iter([("inbound", "prerouting"), ("outbound", "output")].into_iter().zip(rules).map(chain));
-    format!("{}table {TABLE} {{\n{chains}}}\n", nftables_removal())
+    format!("{}table {TABLE} {{\n{chains}}}\n", nftables_removal(TABLE))
 }
 
 /// One transaction of `iptables-restore --noflush`, in which naming a chain empties it. `more` ends it.

@@ -1,6 +1,6 @@
 //! The containers and volumes that a pod gains.
 
-use std::num::NonZeroU16;
+use std::{collections::BTreeSet, num::NonZeroU16};
 
 use serde_json::{Map, Value, json};
 
@@ -64,8 +64,12 @@ impl Additions {
     pub(super) fn add_to(self, pod: &mut Value) {
         for key in ["containers", "initContainers"] {
             for container in pod["spec"].get_mut(key).and_then(Value::as_array_mut).into_iter().flatten() {
-                // A variable can refer only to those before it, and a later one of the same name wins.
-                prepend(container, "env", self.variables.clone());
+                // A variable can refer only to those before it, and a server-side apply refuses two of one name.
+                let mut variables = self.variables.clone();
+                let own = container.get("env").and_then(Value::as_array).into_iter().flatten();
+                let mut taken = BTreeSet::from_iter(own.map(|variable| variable["name"].to_string()));
+                variables.retain(|variable| taken.insert(variable["name"].to_string()));
+                prepend(container, "env", variables);
             }
         }
         prepend(&mut pod["spec"], "initContainers", self.init_containers);
@@ -115,17 +119,19 @@ fn sidecar(annotations: &mut Annotations, plan: &Plan) -> Value {
         "lifecycle": {"preStop": {"exec": {"command": ["dataplane", "withdraw", format!("--pid-file={PID_FILE}")]}}},
         "securityContext": {"runAsUser": UID, "runAsGroup": UID, "runAsNonRoot": true},
     });
-    json_patch::merge(&mut sidecar, &own_probes(annotations, plan.metrics.admin_port));
+    json_patch::merge(&mut sidecar, &own_probes(annotations, plan));
     sidecar
 }
 
-fn own_probes(annotations: &mut Annotations, port: u16) -> Value {
+fn own_probes(annotations: &mut Annotations, plan: &Plan) -> Value {
     let mut count =
         |name| annotations.number::<u16>(name, "a whole number").and_then(NonZeroU16::new).map(NonZeroU16::get);
     let period = count("sidecar-probe-period-seconds").unwrap_or(1);
     let tries = count("sidecar-probe-failure-threshold");
     let patience = count("sidecar-proxy-startup-failure-seconds").unwrap_or(300);
-    let get = |path| json!({"path": path, "port": port});
+    let get = |path| json!({"path": path, "port": plan.metrics.admin_port});
+    // A pod that has no readiness probe is not held to the check of its port, which it never asked for.
+    let readiness = if plan.service.checks.is_empty() { "/ready" } else { "/serving" };
     json!({
         "startupProbe": {
             "httpGet": get("/ready"),
@@ -134,7 +140,7 @@ fn own_probes(annotations: &mut Annotations, port: u16) -> Value {
             "initialDelaySeconds": count("sidecar-initial-probe-check-delay-seconds"),
             "timeoutSeconds": count("sidecar-probe-check-timeout-seconds"),
         },
-        "readinessProbe": {"httpGet": get("/ready"), "periodSeconds": 5},
+        "readinessProbe": {"httpGet": get(readiness), "periodSeconds": 2},
         "livenessProbe": count("sidecar-proxy-liveness-failure-seconds")
             .map(|seconds| json!({"httpGet": get("/health"), "periodSeconds": 1, "failureThreshold": seconds})),
     })

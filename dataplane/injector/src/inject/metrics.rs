@@ -52,7 +52,7 @@ fn target(text: &str) -> Result<String, String> {
 }
 
 fn scrape_path(text: &str) -> Result<String, String> {
-    if ["/health", "/ready"].contains(&text) || text.starts_with("/probes/") || text.contains('?') {
+    if ["/health", "/ready", "/serving"].contains(&text) || text.starts_with("/probes/") || text.contains('?') {
         return Err(format!("{text:?} has a query, or is the path of a probe"));
     }
     target(text)

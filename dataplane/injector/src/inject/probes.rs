@@ -12,7 +12,7 @@ use super::{
 };
 
 /// Where the proxy finds the application.
-const LOCALHOST: &str = "127.0.0.1";
+pub(super) const LOCALHOST: &str = "127.0.0.1";
 
 /// A probe that the kubelet asks the dataplane to send. So it needs no way into the application, whatever its kind.
 pub(super) struct Relayed {
@@ -30,8 +30,7 @@ struct Target {
     own_port: Option<u16>,
 }
 
-/// A service registers before its application starts, so one with no probe that the sidecar can send has its port checked.
-pub(super) fn checks(annotations: &mut Annotations, pod: &Pod, port: Option<u16>) -> Vec<Value> {
+pub(super) fn checks(annotations: &mut Annotations, pod: &Pod) -> Vec<Value> {
     let mut checks = Vec::new();
     for (_, container) in pod.running() {
         let Some(probe) = &container.readiness_probe else { continue };
@@ -49,8 +48,7 @@ pub(super) fn checks(annotations: &mut Annotations, pod: &Pod, port: Option<u16>
         check["failures_before_critical"] = or(probe.failure_threshold, 3).into();
         checks.push(check);
     }
-    let listening = |port| json!({"name": "Listening", "tcp": format!("{LOCALHOST}:{port}"), "interval": "10s"});
-    if checks.is_empty() { Vec::from_iter(port.map(listening)) } else { checks }
+    checks
 }
 
 pub(super) fn relayed(annotations: &mut Annotations, pod: &Pod, redirection: &Redirection) -> Vec<Relayed> {

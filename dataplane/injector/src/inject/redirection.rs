@@ -59,6 +59,7 @@ impl Redirection {
     pub(super) fn arguments(&self, admin_port: u16) -> Vec<String> {
         let mut arguments = vec![
             "redirect-traffic".into(),
+            "--close-ipv6".into(),
             format!("--proxy-uid={UID}"),
             format!("--proxy-inbound-port={}", ports::PUBLIC),
             format!("--exclude-inbound-port={admin_port}"),

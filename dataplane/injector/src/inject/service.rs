@@ -26,7 +26,8 @@ pub(super) struct Service {
     pub(super) upstreams: Vec<Upstream>,
     tags: Vec<String>,
     meta: BTreeMap<String, String>,
-    checks: Vec<Value>,
+    /// Its readiness probes.
+    pub(super) checks: Vec<Value>,
     proxy_config: Map<String, Value>,
 }
 
@@ -41,7 +42,7 @@ impl Service {
             upstreams: annotations.list(upstreams::ANNOTATION, Upstream::parse),
             tags: annotations.with(TAGS, tags).unwrap_or_default(),
             meta: meta(annotations),
-            checks: probes::checks(annotations, pod, port),
+            checks: probes::checks(annotations, pod),
             proxy_config: annotations.json("proxy-config-map").unwrap_or_default(),
         }
     }
@@ -49,6 +50,10 @@ impl Service {
     /// As a dataplane's file has it. The mode is always said, since the defaults cannot know of the pod's firewall.
     pub(super) fn definition(&self, is_transparent: bool) -> Value {
         let Self { name, port, upstreams, tags, meta, checks, proxy_config } = self;
+        // It registers before its application starts, so it needs some check.
+        let listening =
+            |port| json!({"name": "Listening", "tcp": format!("{}:{port}", probes::LOCALHOST), "interval": "10s"});
+        let checks = if checks.is_empty() { &Vec::from_iter(port.map(listening)) } else { checks };
         let mode = if is_transparent { "transparent" } else { "direct" };
         let proxy = json!({"mode": mode, "upstreams": upstreams, "config": proxy_config});
         let connect = json!({"sidecar_service": {"port": PUBLIC, "proxy": proxy}});

@@ -136,7 +136,7 @@ fn upstreams_are_read_in_each_form_and_named_to_the_application() {
     );
     let variables = done.pod["spec"]["containers"][0]["env"].as_array().unwrap();
     assert_eq!(variables[1], json!({"name": "MY_DB_CONNECT_SERVICE_PORT", "value": "1"}));
-    assert_eq!(variables.last().unwrap()["name"], "OWN");
+    assert_eq!((variables.len(), &variables[8]["name"]), (9, &json!("OWN")));
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn exclusions_reach_the_firewall() {
         ],
         json!({}),
     );
-    let expected = "redirect-traffic --proxy-uid=5995 --proxy-inbound-port=20000 --exclude-inbound-port=20200 \
+    let expected = "redirect-traffic --close-ipv6 --proxy-uid=5995 --proxy-inbound-port=20000 --exclude-inbound-port=20200 \
         --exclude-inbound-port=9090 --exclude-inbound-port=7000:7010 --exclude-outbound-port=5432 \
         --exclude-outbound-cidr=10.1.0.0/16 --exclude-outbound-cidr=10.2.0.1/32 --exclude-uid=77";
     assert_eq!(done.init(0)["args"], Value::from_iter(expected.split(' ')));
@@ -190,6 +190,7 @@ fn a_readiness_probe_is_a_check_and_every_network_probe_is_relayed() {
     let timing = json!({"name": "Readiness of app", "interval": "4s", "success_before_passing": 1, "failures_before_critical": 5});
     json_patch::merge(&mut expected, &timing);
     assert_eq!(done.settings["service"]["checks"], json!([expected]));
+    assert_eq!(done.init(1)["readinessProbe"]["httpGet"]["path"], "/serving");
 
     let app = &done.pod["spec"]["containers"][0];
     assert_eq!(
@@ -246,4 +247,10 @@ fn a_pod_wins_over_the_defaults() {
         json!({"requests": {"cpu": "25m", "memory": "50M"}, "limits": {"memory": "50M"}})
     );
     assert_eq!((&done.proxy()["mode"], done.init(1)), (&json!("direct"), &Value::Null));
+}
+
+#[test]
+fn a_pod_on_the_nodes_network_is_passed_over_unless_it_asks() {
+    let mut pod = json!({"spec": {"hostNetwork": true, "containers": [{"name": "agent"}]}});
+    assert_eq!(injector("").inject(&mut pod, Namespace { labels: None, is_opted_in: true }), Ok(Outcome::NotAsked));
 }

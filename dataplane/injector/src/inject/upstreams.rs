@@ -69,10 +69,13 @@ impl Upstream {
         (elsewhere.into_iter().flatten().count() <= 1 && !self.destination_name.is_empty()).then_some(self)
     }
 
-    /// What tells the application where it is.
-    pub(super) fn variables(&self) -> [Value; 2] {
+    /// What tells the application where it is. No variable starts with a digit.
+    pub(super) fn variables(&self) -> Vec<Value> {
+        if self.destination_name.starts_with(|letter: char| letter.is_ascii_digit()) {
+            return Vec::new();
+        }
         let variable = |end, value: String| json!({"name": variable(&self.destination_name, end), "value": value});
-        [
+        vec![
             variable("CONNECT_SERVICE_HOST", "127.0.0.1".into()),
             variable("CONNECT_SERVICE_PORT", self.local_bind_port.to_string()),
         ]

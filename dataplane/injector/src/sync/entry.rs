@@ -1,6 +1,6 @@
 //! The config entry that a resource stands for.
 
-use kube::{ResourceExt, api::DynamicObject};
+use kube::{ResourceExt, api::DynamicObject, runtime::reflector::Store};
 use serde_json::{Value, json};
 
 use super::kinds::Kind;
@@ -44,7 +44,7 @@ impl Entry {
             let destination = spec.remove("destination").unwrap_or_default();
             [name, namespace] = ["name", "namespace"].map(|key| destination[key].as_str().unwrap_or_default().into());
         }
-        let owner = format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any());
+        let owner = owner_name(object);
         let mut body = json!({"Kind": kind.entry, "Name": name, "Namespace": namespace, "Meta": {SOURCE.0: SOURCE.1, OWNER: owner}});
         spec.into_iter().for_each(|(key, value)| body[key] = value);
         Self {
@@ -56,12 +56,20 @@ impl Entry {
     }
 
     /// Gives its index. One that is still at the index `known` to hold this very spec is not written again.
-    pub(super) async fn write(&self, legation: &Legation, known: Option<u64>) -> Result<u64, Failure> {
+    ///
+    /// An owner that is not among `all` has gone without its finalizer, and holds nothing.
+    pub(super) async fn write(
+        &self,
+        legation: &Legation,
+        known: Option<u64>,
+        all: &Store<DynamicObject>,
+    ) -> Result<u64, Failure> {
         let present = legation.get(&self.route).await?;
         let index = present.as_ref().map_or(0, index_of);
         match present.as_ref().map(|present| self.require_own(present)) {
             Some(Ok(())) if known == Some(index) => return Ok(index),
             Some(Err(Failure::Foreign)) if self.takes_over => {}
+            Some(Err(Failure::OfAnother(owner))) if all.find(|other| owner_name(other) == owner).is_none() => {}
             Some(Err(failure)) => return Err(failure),
             Some(Ok(())) | None => {}
         }
@@ -90,6 +98,10 @@ impl Entry {
             _ => Ok(()),
         }
     }
+}
+
+fn owner_name(object: &DynamicObject) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
 }
 
 fn index_of(entry: &Value) -> u64 {

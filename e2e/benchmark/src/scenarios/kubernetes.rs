@@ -60,7 +60,7 @@ async fn admit(kubelet: &Kubelet, injector: &Pod<'_>, pod: &Value, count: usize)
     let configuration = kubelet.kubernetes.call("GET", Release::WEBHOOK, Value::Null);
     let tls =
         TlsConnector::from(Arc::new(trusting(&decode(&configuration["webhooks"][0]["clientConfig"]["caBundle"]))));
-    let tcp = TcpStream::connect((injector.ip, 8443)).await.expect("the injector listens");
+    let tcp = TcpStream::connect((injector.ip, 10250)).await.expect("the injector listens");
     tcp.set_nodelay(true).expect("it is open");
     let stream =
         tls.connect(HOST.try_into().expect("it is a name"), tcp).await.expect("its certificate is in the bundle");

@@ -117,6 +117,9 @@ pub(super) fn a_resource_holds_its_entry_until_it_is_deleted(cluster: &Installed
     eventually_eq("the changed entry", protocol, Some("http2".into()));
     api.delete("/v1/config/service-defaults/db").ok();
     eventually_eq("the entry, written again", protocol, Some("http2".into()));
+    let orphan = json!({"Kind": "service-defaults", "Name": "db", "Meta": {"kubernetes-resource": "gone/db"}});
+    api.put("/v1/config", orphan).ok();
+    eventually_eq("the entry, taken from a resource that is gone", protocol, Some("http2".into()));
     kubelet.kubernetes.kubectl("delete servicedefaults db --timeout=60s").unwrap();
     assert_eq!(protocol(), None);
 }

@@ -12,6 +12,7 @@ pub(super) fn an_upgrade_keeps_the_secrets_and_adds_gateways(Installed { kubelet
     let own_rule = json!({"AuthMethod": "kubernetes", "BindType": "role", "BindName": "own"});
     let (secrets, own_rule) = (release.secrets(), api.put("/v1/acl/binding-rule", own_rule).json());
     let mut values = values();
+    values["injector"]["byDefault"] = true.into();
     values["gateways"] = json!({
         "edge": {"kind": "ingress-gateway", "replicas": 1, "service": {"ports": [{"port": 80, "targetPort": 8080}]}},
         "egress": {"kind": "terminating-gateway", "replicas": 1, "linkedServices": ["billing"]},
@@ -21,6 +22,9 @@ pub(super) fn an_upgrade_keeps_the_secrets_and_adds_gateways(Installed { kubelet
     release.run("secrets").complete();
     release.run("setup").complete();
     assert_eq!(release.secrets(), secrets);
+    eventually("a sidecar by default", || {
+        release.admit("default", json!({})).is_ok_and(|pod| pod["spec"]["initContainers"].is_array())
+    });
     let rules: Vec<Value> =
         serde_json::from_value(api.get("/v1/acl/binding-rules?authmethod=kubernetes").json()).unwrap();
     assert_eq!(rules.iter().filter(|rule| rule["BindType"] == "service").count(), 1);

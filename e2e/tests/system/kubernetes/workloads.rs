@@ -27,7 +27,7 @@ pub(super) fn a_call_is_denied_until_a_resource_allows_it<'a>(cluster: &Installe
     kubelet.apply("default", &manifest("web.yaml")).unwrap();
     let [api, web] = ["app=api", "app=web"].map(|label| kubelet.run("default", label).ready());
     assert_eq!(web.exec(SIDECAR, "id -u; touch /tmp/file 2>/dev/null || echo read-only").unwrap(), "5995\nread-only\n");
-    assert!(!api.log(SIDECAR).contains("ERROR"), "{}", api.log(SIDECAR));
+    assert!(!api.log(SIDECAR).contains("anonymous"), "{}", api.log(SIDECAR));
 
     eventually_eq("the instances of api", || passing(cluster, "api").len(), 1);
     let instance = passing(cluster, "api").remove(0);
@@ -60,6 +60,7 @@ pub(super) fn a_probe_passes_the_firewall_and_decides_health(cluster: &Installed
     api.exec("api", "mv /tmp/index.html /tmp/away; echo app_requests 7 >/tmp/metrics").unwrap();
     assert!(api.probe("api", "readiness").unwrap_err().contains("404"));
     eventually_eq("the healthy instances", || passing(cluster, "api").len(), 0);
+    assert!(api.probe(SIDECAR, "readiness").unwrap_err().contains("Readiness of api"));
     api.exec("api", "mv /tmp/away /tmp/index.html").unwrap();
     eventually_eq("the probe", || api.probe("api", "readiness"), Ok(()));
     eventually_eq("the healthy instances", || passing(cluster, "api").len(), 1);

@@ -1,6 +1,7 @@
 //! The rules by themselves, with toy applications in a proxy's place.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use legation_e2e::{App, Connection, Dns, Launch, ask, binary, port, sandboxed};
 use serde_json::json;
@@ -106,5 +107,25 @@ fn ports_come_from_the_registration_and_the_defaults_and_bad_flags_change_nothin
             format!("--bounding-set -net_admin {} redirect-traffic {PORTS}", binary("dataplane").display());
         run_on(site, "edge", "setpriv", &unprivileged).failed_with(&["CAP_NET_ADMIN"]);
         assert_eq!(run_on(site, "edge", "nft", "list ruleset").ok(), "");
+    });
+}
+
+#[test]
+#[ignore = "needs root, nftables and iptables: e2e/run --all"]
+fn ipv6_can_be_closed_to_other_hosts() {
+    sandboxed(|sandbox| {
+        let site = &sandbox.cluster(1).site;
+        let _host = sandbox.host(Launch::new(site, "edge", "true"));
+        Launch::new(site, "router", "ip").args("address add fd00::1/64 dev edge nodad".split(' ')).run().ok();
+        run_on(site, "edge", "ip", "address add fd00::2/64 dev eth0 nodad").ok();
+        let [closed, open]: [SocketAddr; 2] = ["[fd00::2]:8080", "[fd00::2]:8081"].map(|text| text.parse().unwrap());
+        let _apps = sandbox.on("edge", 0, || [closed, open].map(|address| App::start("app", address)));
+
+        redirect(site, "edge", &format!("{PORTS} -close-ipv6 -exclude-inbound-port 8081")).ok();
+        assert_eq!([ask(open).unwrap(), sandbox.on("edge", APPLICATION, || ask(closed)).unwrap()], ["app", "app"]);
+        assert!(TcpStream::connect_timeout(&closed, Duration::from_secs(1)).is_err());
+
+        assert!(redirect(site, "edge", PORTS).log.contains("IPv6 is not redirected"));
+        assert_eq!(ask(closed).unwrap(), "app");
     });
 }

@@ -4,6 +4,9 @@
 {{- if has $gateway.kind (list "mesh-gateway" "terminating-gateway") }}
 {{- $_ := set $service "port" 8443 }}
 {{- end }}
+{{- if or (eq $name "default") (hasPrefix (printf "%s-" (include "legation.name" $)) $name) }}
+{{- fail (printf "gateways.%s would have the service account of something else" $name) }}
+{{- end }}
 {{- if and $gateway.linkedServices (ne $gateway.kind "terminating-gateway") }}
 {{- fail (printf "gateways.%s.linkedServices is only for a terminating-gateway" $name) }}
 {{- end }}

@@ -18,7 +18,7 @@ metadata: {{- include "legation.metadata" $this | nindent 2 }}
 spec:
   selector: {{- include "legation.selector" $this | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: 8443}
+    - {name: https, port: 443, targetPort: {{ .Values.injector.port }}}
 ---
 {{ include "legation.disruptionBudget" $this }}
 ---
@@ -41,6 +41,7 @@ spec:
           args:
             - serve
             - --webhook-configuration={{ $name }}
+            - --listen=0.0.0.0:{{ .Values.injector.port }}
             - --admin=0.0.0.0:8305
             - --certificate-ttl={{ .Values.injector.certificateTTL }}
             - --server={{ include "legation.servers" . }}

@@ -5,7 +5,11 @@
 # The API server calls the injector only about a pod that is to get a sidecar, so an injector that is down blocks no other.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {{- include "legation.clusterMetadata" (list . "injector") | nindent 2 }}
+metadata:
+  {{- include "legation.clusterMetadata" (list . "injector") | nindent 2 }}
+  annotations:
+    # AKS would otherwise take over the selectors, and the next upgrade would conflict with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   {{- range $scope := $byDefault | ternary (list "namespaces") (list "namespaces" "pods") }}
   - name: {{ $scope }}.injector.legation.internal
@@ -35,5 +39,7 @@ webhooks:
       - {name: has-not-opted-out, expression: {{ printf "!(%s)" $isOptedOut | quote }}}
       {{- if eq $scope "pods" }}
       - {name: is-annotated, expression: {{ quote $isAnnotated }}}
+      {{- else }}
+      - {name: can-have-one, expression: {{ printf "!has(object.spec.hostNetwork) || !object.spec.hostNetwork || %s" $isAnnotated | quote }}}
       {{- end }}
   {{- end }}
