@@ -2,6 +2,7 @@
 SECTIONS {
   .text.by_use : {
     *(.text.*legation_commands* .text.*clap_complete* .text.*saphyr*)
+    *(.text.*legation_template* .text.*minijinja*)
     *(.text.*legation_xds* .text.*envoy_types* .text.*legation_dataplane*mesh*)
     *(.text.*prost_reflect* .text.*prost_types* .text.*tonic_reflection* .text.*legation_resource* .text.*resource_service*)
     *(.text.*legation_dataplane*api*acl* .text.*legation_dataplane*api*intentions* .text.*legation_dataplane*api*peering*)

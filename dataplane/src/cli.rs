@@ -13,7 +13,7 @@ use legation_local::Definitions;
 use legation_proto::Credential;
 
 use crate::{
-    config::{BootstrapFlags, RunFlags},
+    config::{BootstrapFlags, RenderFlags, RunFlags},
     mesh::{self, ExecEnvoy},
     run,
 };
@@ -35,6 +35,13 @@ Examples:
       --data-dir /var/lib/legation --join-token-file join.token --config-dir /etc/legation.d
   dataplane run --dev --config-file web.hcl -- --log-level debug";
 
+const TEMPLATE_EXAMPLES: &str = "\
+Examples:
+  dataplane template --dev --dry-run hosts.j2
+  dataplane template --server 10.0.0.1 --join-token-file join.token \\
+      --template 'nginx.conf.j2:/etc/nginx/conf.d/sites.conf:nginx -s reload'
+  dataplane template --dev haproxy.cfg.j2 --exec 'haproxy -W -f haproxy.cfg' --exec-reload-signal USR2";
+
 const VALIDATE_EXAMPLES: &str = "\
 Examples:
   dataplane validate /etc/legation.d
@@ -51,6 +58,11 @@ Examples:
 enum Command {
     #[command(flatten)]
     Serve(Serve),
+    /// Keep files rendered from templates, with no port opened and no node added
+    #[command(after_help = TEMPLATE_EXAMPLES, args_override_self = true)]
+    Template(Box<RenderFlags>),
+    #[command(name = legation_template::worker::COMMAND, hide = true)]
+    RenderTemplates { parent: u32 },
     /// Check config files as a start would, with any flags of `run`
     #[command(after_help = VALIDATE_EXAMPLES, args_override_self = true)]
     Validate {
@@ -89,18 +101,23 @@ pub fn main() -> ExitCode {
         Some(word) if word == "run" => Command::Serve(legation_commands::parse()),
         _ => legation_commands::parse(),
     };
-    let outcome =
-        match command {
-            Command::Serve(Serve::Run(flags)) => run(*flags),
-            Command::Validate { validate, run } => {
-                Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
-            }
-            Command::Bootstrap(flags) => bootstrap(&flags),
-            Command::Withdraw { pid_file } => Ok(run::ask_to_withdraw(&pid_file)
-                .map_or_else(|error| fail(error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)),
-            Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
-            Command::Operate(command) => Ok(command.run(Command::command)),
-        };
+    let outcome = match command {
+        Command::Serve(Serve::Run(flags)) => run(*flags),
+        Command::Template(flags) => flags.configure().map(|config| exit_code(run::render(config))),
+        Command::RenderTemplates { parent } => {
+            Ok(legation_template::worker::serve(parent).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+        }
+        Command::Validate { validate, run } => {
+            Ok(validate.run(&run.common, &Definitions::KEYS, |settings| drop(run.read(settings))))
+        }
+        Command::Bootstrap(flags) => bootstrap(&flags),
+        Command::Withdraw { pid_file } => {
+            let asked = run::ask_to_withdraw(&pid_file);
+            Ok(asked.map_or_else(|error| fail(error, ExitCode::FAILURE), |()| ExitCode::SUCCESS))
+        }
+        Command::ExecEnvoy(envoy) => Ok(fail(format!("cannot run Envoy: {}", envoy.run()), ExitCode::FAILURE)),
+        Command::Operate(command) => Ok(command.run(Command::command)),
+    };
     outcome.unwrap_or_else(|faults| fail(faults, SettingsError::EXIT_CODE.into()))
 }
 
@@ -108,8 +125,11 @@ fn run(flags: RunFlags) -> Result<ExitCode, SettingsError> {
     let configured = flags.configure()?;
     let source =
         run::Source { flags: flags.advertising(configured.value.node.address), written: configured.written.clone() };
-    let outcome = run::run(configured.start_logging(), source).inspect_err(|error| tracing::error!("{error}"));
-    Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(run::run(configured.start_logging(), source)))
+}
+
+fn exit_code(outcome: Result<u8, impl Display>) -> ExitCode {
+    outcome.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 fn bootstrap(flags: &BootstrapFlags) -> Result<ExitCode, SettingsError> {

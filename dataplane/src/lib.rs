@@ -1,7 +1,6 @@
 //! The Legation dataplane: Consul's HTTP API and DNS, and an Envoy's control plane.
 
 mod admin;
-mod backoff;
 mod cli;
 mod config;
 mod dns;

@@ -2,7 +2,6 @@
 
 mod files;
 mod transport;
-mod yaml;
 
 use std::path::PathBuf;
 

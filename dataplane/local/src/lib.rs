@@ -23,11 +23,11 @@ mod testing;
 mod tests;
 mod tokens;
 
-pub use definition::{CatalogService, CheckDefinition, Definitions, ServiceDefinition};
+pub use definition::{CatalogService, CheckDefinition, CommandLine, Definitions, ServiceDefinition};
 pub use error::{Error, OpenError};
 pub use keys::{key, qualified};
 pub use local::{Caller, Config, DEFAULT_SIDECAR_PORTS, Local};
-pub use probe::{AnyCertificate, NamedProbes};
+pub use probe::{AnyCertificate, FetchError, Fetcher, NamedProbes, Run, run as run_program};
 pub use settings::{CheckSettings, Scripts};
 pub use state::LocalState;
 

@@ -12,6 +12,7 @@ mod foreign;
 mod interfaces;
 mod listeners;
 mod node;
+mod render;
 mod servers;
 mod template;
 #[cfg(test)]
@@ -21,7 +22,7 @@ mod tls;
 use std::{fmt::Display, net::IpAddr, ops::RangeInclusive, path::PathBuf};
 
 use legation_hcl::Input;
-use legation_host::{CommonFlags, Configured, Settings, SettingsError};
+use legation_host::{CommonFlags, Configured, Setting, Settings, SettingsError};
 use legation_local::{CheckSettings, Definitions};
 use legation_proto::names::FOREIGN_VIRTUAL_IP;
 use legation_uplink::Enrolment;
@@ -32,6 +33,7 @@ pub(crate) use api::ApiConfig;
 pub(crate) use bootstrap::BootstrapFlags;
 pub(crate) use listeners::{Address, Addresses, Endpoint};
 pub(crate) use node::NodeConfig;
+pub(crate) use render::{RenderConfig, RenderFlags};
 pub(crate) use servers::ServersConfig;
 
 /// The keys that a reload applies, beside the definitions and the log level.
@@ -81,6 +83,7 @@ pub(crate) struct Config {
     pub(crate) definitions: Definitions,
     pub(crate) checks: CheckSettings,
     pub(crate) envoy: Option<EnvoyConfig>,
+    pub(crate) templates: Option<legation_template::Config>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -118,6 +121,8 @@ pub(crate) struct RunFlags {
     #[command(flatten)]
     envoy: envoy::EnvoyFlags,
     #[command(flatten)]
+    templates: legation_template::TemplateFlags,
+    #[command(flatten)]
     pub(crate) common: CommonFlags,
 }
 
@@ -140,7 +145,7 @@ impl RunFlags {
     }
 
     pub(crate) fn read(&self, settings: &mut Settings) -> Option<Config> {
-        let mode = if settings.switch("dev", self.dev, "dev").is_on() { Mode::Dev } else { Mode::Normal };
+        let mode = Mode::read(settings, self.dev);
         let data_dir = self.read_data_dir(settings, mode);
         let pid_file = settings.one("pid-file", &self.pid_file, "pid_file").path();
         let node = self.node.read(settings, mode);
@@ -163,6 +168,7 @@ impl RunFlags {
         let checks = self.checks.read(settings, &definitions);
         let envoy = self.envoy.read(settings, &definitions, &addresses, mode);
         let envoy = envoy.map(|envoy| EnvoyConfig { data_dir: data_dir.clone(), ..envoy });
+        let templates = self.templates.read(settings, false);
         Some(Config {
             data_dir,
             pid_file,
@@ -178,6 +184,7 @@ impl RunFlags {
             definitions,
             checks,
             envoy,
+            templates,
         })
     }
 
@@ -194,16 +201,26 @@ impl RunFlags {
     }
 
     fn read_data_dir(&self, settings: &mut Settings, mode: Mode) -> Option<PathBuf> {
-        let data_dir = settings.one("data-dir", &self.data_dir, "data_dir");
-        if mode == Mode::Dev {
-            data_dir.refuse("--dev keeps nothing, so it takes no data directory");
-            return None;
-        }
+        let data_dir = mode.data_dir(settings, &self.data_dir)?;
         data_dir.required_because("a folder for this node alone; or try things out with --dev").path()
     }
 }
 
 impl Mode {
+    fn read(settings: &mut Settings, dev: bool) -> Self {
+        if settings.switch("dev", dev, "dev").is_on() { Self::Dev } else { Self::Normal }
+    }
+
+    /// Absent under `--dev`.
+    fn data_dir<'a>(self, settings: &mut Settings<'_, 'a>, given: &Option<String>) -> Option<Setting<'a>> {
+        let data_dir = settings.one("data-dir", given, "data_dir");
+        if self == Self::Dev {
+            data_dir.refuse("--dev keeps nothing, so it takes no data directory");
+            return None;
+        }
+        Some(data_dir)
+    }
+
     /// With no secrets, only the machine's edge keeps others out.
     fn check_loopback(self, place: &Input, address: impl Display, is_loopback: bool) {
         if self == Self::Dev && !is_loopback {

@@ -57,20 +57,12 @@ pub(super) struct NodeFlags {
 
 impl NodeFlags {
     pub(super) fn read(&self, settings: &mut Settings, mode: Mode) -> Option<NodeConfig> {
-        let name = settings.one("node", &self.node, "node_name").parse_with(parse_name);
-        let partition = settings.one("partition", &self.partition, "partition").parse_with(parse_partition);
+        let (name, partition) = read_identity(settings, &self.node, &self.partition);
         let (address, meta) = (self.read_address(settings, mode), self.read_meta(settings));
         let tagged_addresses = read_tagged_addresses(settings);
         let locality = settings.files().with("locality", legation_local::decode::locality);
         let locality = locality.filter(|locality| *locality != Locality::default());
-        Some(NodeConfig {
-            name: name.unwrap_or_else(linux::hostname),
-            partition: partition.flatten(),
-            address: address?,
-            meta,
-            tagged_addresses,
-            locality,
-        })
+        Some(NodeConfig { name, partition, address: address?, meta, tagged_addresses, locality })
     }
 
     fn read_address(&self, settings: &mut Settings, mode: Mode) -> Option<IpAddr> {
@@ -130,6 +122,17 @@ impl NodeConfig {
             ..Node::default()
         }
     }
+}
+
+/// A node's name and its partition.
+pub(super) fn read_identity(
+    settings: &mut Settings,
+    name: &Option<String>,
+    partition: &Option<String>,
+) -> (String, Option<Tenancy>) {
+    let name = settings.one("node", name, "node_name").parse_with(parse_name);
+    let partition = settings.one("partition", partition, "partition").parse_with(parse_partition);
+    (name.unwrap_or_else(linux::hostname), partition.flatten())
 }
 
 fn parse_name(name: &str) -> Result<String, String> {

@@ -1,12 +1,16 @@
 //! How to reach the servers, and with which secrets.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use legation_host::Settings;
 use legation_link::{DEFAULT_PORT, ServerName};
 use legation_proto::names;
+use legation_uplink::Enrolment;
 
-use super::{Mode, template};
+use super::{Mode, NodeConfig, template};
 
 /// The port on which Consul's agents join, and which `retry_join` therefore often names.
 const CONSUL_GOSSIP_PORT: &str = ":8301";
@@ -26,6 +30,24 @@ pub(super) struct ServersFlags {
     /// Refuse servers of any other datacenter [default: whichever the servers are in]
     #[arg(long, value_name = "NAME")]
     datacenter: Option<String>,
+}
+
+impl ServersConfig {
+    /// All that a node's link to these servers needs.
+    pub(crate) fn link(
+        &self,
+        node: &NodeConfig,
+        enrolment: &Option<Enrolment>,
+        data_dir: &Option<PathBuf>,
+    ) -> legation_uplink::Config {
+        legation_uplink::Config {
+            node: node.name.clone(),
+            servers: self.names.clone(),
+            enrolment: enrolment.clone(),
+            data_dir: data_dir.clone(),
+            datacenter: self.datacenter.clone(),
+        }
+    }
 }
 
 impl ServersFlags {

@@ -28,6 +28,7 @@ mod server;
 mod tenancy;
 mod tls;
 mod upload;
+mod within;
 mod write;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -47,7 +48,7 @@ pub use self::{
     server::serve,
     tls::{Tls, TlsError, TlsFiles},
 };
-pub(crate) use self::{filter::InstanceFilter, request::token_in};
+pub(crate) use self::{filter::InstanceFilter, request::token_in, within::Within};
 use crate::{mesh::Leaves, token_store::TokenStore};
 
 /// Asks for a reload, and takes its warnings, or why it failed.

@@ -14,6 +14,7 @@ use super::{
     params::Params,
     tenancy,
     upload::Upload,
+    within::KeptByClient,
 };
 
 /// A request that has found its route.
@@ -33,6 +34,8 @@ pub(super) struct Request {
     pub(super) body: Body,
     /// Ends every wait when the dataplane stops.
     pub(super) stop: CancellationToken,
+    /// Whether its client keeps the answer, and will not ask for the same again.
+    pub(super) is_kept_by_client: bool,
     pub(super) accept: String,
     pub(super) cache_control: String,
     pub(super) last_event_id: String,
@@ -71,6 +74,7 @@ impl Request {
             brought_token,
             body,
             stop,
+            is_kept_by_client: head.extensions.get::<KeptByClient>().is_some(),
             accept,
             cache_control,
             last_event_id,

@@ -16,12 +16,16 @@ use super::connection::CLOSING_TIME;
 
 /// Dropping an unread HTTP/2 body resets its stream, and some clients then lose the refusal that came just before.
 pub(super) struct Upload {
-    /// Absent only once it is dropped.
+    /// Absent once it is dropped, or for a request that came by no connection.
     frames: Option<Incoming>,
     is_http2: bool,
 }
 
 impl Upload {
+    pub(super) fn none() -> Self {
+        Self { frames: None, is_http2: false }
+    }
+
     pub(super) fn of(request: http::Request<Incoming>) -> http::Request<Self> {
         let is_http2 = request.version() == Version::HTTP_2;
         request.map(|frames| Self { frames: Some(frames), is_http2 })

@@ -9,7 +9,7 @@ use std::{
 };
 
 use legation_hcl::format_duration;
-use legation_host::{Condition, Readiness};
+use legation_host::{Backoff, Condition, Readiness};
 use legation_proto::{Credential, LoginRequest, Query, Refusal, RefusalCode};
 use legation_uplink::{Login, Slot, Tokens, Uplink};
 use tokio::{
@@ -20,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::saved::Held;
-use crate::backoff::Backoff;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const PAUSES: Backoff = Backoff::new(Duration::from_millis(250), LONGEST_PAUSE);

@@ -28,6 +28,10 @@ pub(crate) enum RunError {
     Envoy(#[from] EnvoyError),
     #[error(transparent)]
     Link(#[from] LinkError),
+    #[error(transparent)]
+    Templates(#[from] legation_template::Error),
+    #[error("nothing is rendered: {0}")]
+    NoData(String),
     #[error("the {0} task ended unexpectedly")]
     TaskEnded(&'static str),
     #[error("stopped at once by a second signal")]

@@ -6,12 +6,14 @@ mod listeners;
 mod pid_file;
 mod reload;
 mod tasks;
+mod templates;
 
 use std::{future::pending, sync::Arc};
 
 use futures_util::{FutureExt, future::OptionFuture};
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, WithdrawSignal, linux};
 use legation_local::Local;
+use legation_template::Mode;
 use legation_uplink::{Slot, Tokens, Uplink};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -32,57 +34,65 @@ pub(crate) use pid_file::ask_to_withdraw;
 use reload::Reloader;
 pub(crate) use reload::Source;
 use tasks::Tasks;
+use templates::Rendering;
+pub(crate) use templates::render;
 
 /// Fixed, so that a sidecar's memory does not grow with its machine's cores.
 const WORKER_THREADS: usize = 2;
 /// For the disk and name lookups. They are started on demand, and end when idle.
 const BLOCKING_THREADS: usize = 32;
 
-/// Runs until a signal or a failure.
-pub(crate) fn run(config: Config, source: Source) -> Result<(), RunError> {
+/// Runs until a signal, a failure or the end of a child, and gives the code to exit with.
+pub(crate) fn run(config: Config, source: Source) -> Result<u8, RunError> {
     linux::raise_open_file_limit();
     let _locked = config.data_dir.as_deref().map(DataDir::open).transpose()?;
     for warning in config.data_dir.as_deref().into_iter().flat_map(leftovers::warnings) {
         warn!("{warning}");
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(WORKER_THREADS)
-        .max_blocking_threads(BLOCKING_THREADS)
-        .enable_all()
-        .build()
-        .map_err(RunError::System)?;
+    let runtime = runtime()?;
     let outcome = runtime.block_on(live(config, source));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-async fn live(config: Config, source: Source) -> Result<(), RunError> {
+fn runtime() -> Result<tokio::runtime::Runtime, RunError> {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(WORKER_THREADS)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()
+        .map_err(RunError::System)
+}
+
+async fn live(config: Config, source: Source) -> Result<u8, RunError> {
     let mut signals = StopSignals::install().map_err(RunError::System)?;
     let mut withdrawal = WithdrawSignal::install().map_err(RunError::System)?;
-    let (dataplane, mut tasks) = tokio::select! {
+    let (dataplane, mut tasks, mut rendering) = tokio::select! {
         started = Dataplane::start(config, source) => started?,
-        () = signals.next() => return Ok(()),
+        () = signals.next() => return Ok(0),
     };
     let serving = async {
-        tokio::select! {
-            () = dataplane.announce_readiness().then(|()| pending()) => {}
-            () = withdrawal.next().then(|()| dataplane.leave_discovery()).then(|()| pending()) => {}
-            () = signals.next() => {}
-            () = dataplane.leave.cancelled() => {}
-        }
+        // Rendering ends before the node leaves, so that no file loses the node's own services.
+        let code = tokio::select! {
+            code = rendering.run(true) => code,
+            never = dataplane.announce_readiness().then(|()| pending()) => never,
+            never = withdrawal.next().then(|()| dataplane.leave_discovery()).then(|()| pending()) => never,
+            () = signals.next() => Ok(0),
+            () = dataplane.leave.cancelled() => Ok(0),
+        };
         info!("stopping; a second signal stops at once");
         tokio::select! {
-            () = dataplane.withdraw() => Ok(()),
+            () = dataplane.withdraw() => Ok(code),
             () = signals.next() => Err(RunError::Interrupted),
         }
     };
     let outcome = tokio::select! {
-        outcome = serving => Ok(outcome?),
+        outcome = serving => outcome?,
         error = tasks.failure() => Err(error),
     };
     tokio::select! {
-        () = dataplane.stop(tasks) => outcome,
+        () = rendering.stop().then(|()| dataplane.stop(tasks)) => outcome,
         () = signals.next() => outcome.and(Err(RunError::Interrupted)),
     }
 }
@@ -101,7 +111,7 @@ struct Dataplane {
 
 impl Dataplane {
     /// Whatever can fail comes before anything is registered or served, and nothing waits for a server.
-    async fn start(config: Config, source: Source) -> Result<(Self, Tasks), RunError> {
+    async fn start(config: Config, source: Source) -> Result<(Self, Tasks, Rendering), RunError> {
         let hangups = ReloadSignal::install().map_err(RunError::System)?;
         let Listeners { http, dns, xds, admin, summary } = Listeners::bind(&config).await?;
         // With the ports and the data directory taken, the file is no other dataplane's.
@@ -178,6 +188,7 @@ impl Dataplane {
             let envoy = dataplane.mesh.as_ref().and_then(Mesh::envoy_admin);
             tasks.spawn_until_stopped("admin", admin::serve_forever(listener, admin, envoy, context.clone()).map(Ok));
         }
+        let rendering = Rendering::new(config.templates, Mode::Live, &context);
         if !http.is_empty() {
             tasks.spawn("HTTP", |stop| http::serve(http, reloader.api.clone(), context, stop).map(Ok));
         }
@@ -187,7 +198,7 @@ impl Dataplane {
             tasks.spawn("DNS", |stop| dns::serve(dns, tokens, node, settings, stop).map(Ok));
         }
         tasks.spawn_until_stopped("reload", reloader.run(hangups, requests).map(Ok));
-        Ok((dataplane, tasks))
+        Ok((dataplane, tasks, rendering))
     }
 
     fn spawn_core(&self, login: Option<AutoLogin>) -> Tasks {
@@ -201,15 +212,7 @@ impl Dataplane {
             stop.run_until_cancelled(OptionFuture::from(first_try)).await;
             local.run(&uplink, &tokens, &readiness, stop).map(Ok).await
         });
-        // The link outlasts the logout, which needs it.
-        let logged_out = login.map(|login| {
-            let done = CancellationToken::new();
-            let ended = done.clone();
-            tasks.spawn("login", |stop| login.run(stop).inspect(move |()| ended.cancel()).map(Ok));
-            done
-        });
-        let uplink = self.uplink.clone();
-        tasks.spawn("uplink", |stop| async move { Ok(uplink.run(logged_out.unwrap_or(stop)).await?) });
+        spawn_link(&mut tasks, &self.uplink, login);
         let envoys = self.mesh.as_ref().map(Mesh::envoys).unwrap_or_default();
         tasks.spawn_until_stopped("inquiries", envoys.answer_forever(self.uplink.clone()).map(Ok));
         if let Some(mesh) = &self.mesh {
@@ -251,17 +254,22 @@ impl Dataplane {
     }
 }
 
+fn spawn_link(tasks: &mut Tasks, uplink: &Uplink, login: Option<AutoLogin>) {
+    // The link outlasts the logout, which needs it.
+    let logged_out = login.map(|login| {
+        let done = CancellationToken::new();
+        let ended = done.clone();
+        tasks.spawn("login", |stop| login.run(stop).inspect(move |()| ended.cancel()).map(Ok));
+        done
+    });
+    let uplink = uplink.clone();
+    tasks.spawn("uplink", |stop| async move { Ok(uplink.run(logged_out.unwrap_or(stop)).await?) });
+}
+
 /// Loads the node's identity, its views and its registrations.
 fn restore(config: &Config, readiness: &Readiness) -> Result<(Uplink, Local), RunError> {
     let Config { data_dir, node, servers, .. } = config;
-    let link = legation_uplink::Config {
-        node: node.name.clone(),
-        servers: servers.names.clone(),
-        enrolment: config.enrolment.clone(),
-        data_dir: data_dir.clone(),
-        datacenter: servers.datacenter.clone(),
-    };
-    let uplink = Uplink::open(link, readiness)?;
+    let uplink = Uplink::open(servers.link(node, &config.enrolment, data_dir), readiness)?;
     let local = Local::open(legation_local::Config {
         node: node.to_node(uplink.node_id()),
         data_dir: data_dir.clone(),

@@ -25,5 +25,7 @@ pub use decode::{Decode, Decoded, Fields, Input, Key, Located, decode, decode_al
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use fault::{Fault, Faults, MAX_FAULTS, Position};
 pub use load::{load, load_readable};
-pub use syntax::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse, parse_documents, parse_export, parse_json, to_text};
+pub use syntax::{
+    MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse, parse_documents, parse_export, parse_json, parse_yaml, to_text,
+};
 pub use value::{Entry, Kind, Value};

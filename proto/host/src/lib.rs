@@ -1,6 +1,7 @@
 //! What both binaries need from their machine: settings, durable files, logs, signals and an admin port.
 
 pub mod admin;
+mod backoff;
 mod data_dir;
 mod format;
 pub mod linux;
@@ -11,6 +12,7 @@ mod readiness;
 mod settings;
 mod signals;
 
+pub use backoff::Backoff;
 pub use data_dir::{DataDir, DataDirError};
 pub use format::{Format, ReadError, Stored, write_private};
 pub use logging::{LogLevel, LogMonitor, TooManyMonitors, init_logging};

@@ -35,6 +35,11 @@ impl Readiness {
         // The channel cannot close while `self` holds its sender.
         let _ = self.pending.subscribe().wait_for(BTreeMap::is_empty).await;
     }
+
+    /// Waits until none of these conditions is unmet.
+    pub async fn ready_in(&self, names: &[&str]) {
+        let _ = self.pending.subscribe().wait_for(|pending| !names.iter().any(|name| pending.contains_key(name))).await;
+    }
 }
 
 impl Condition {

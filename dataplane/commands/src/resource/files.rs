@@ -6,7 +6,6 @@ use legation_hcl::{Entry, Fault, Faults, Kind, MAX_BYTES, Position, Value, decod
 use legation_resource_api::{Decoder, Resource};
 use regex_lite::Regex;
 
-use super::yaml;
 use crate::{Error, Result, data::Data};
 
 /// How a line of YAML starts, and one of HCL or JSON never does: with a marker, a list's dash, or a key and a colon.
@@ -28,7 +27,7 @@ pub(super) fn resources_in(files: &[PathBuf], needs_data: bool) -> Result<Vec<Re
 fn read(source: &str, bytes: &[u8], needs_data: bool) -> Result<Vec<Resource>, Faults> {
     let text = to_text(source, bytes)?;
     let (decoder, documents) = if is_yaml(source, &text) {
-        (Decoder::Untyped, yaml::documents(source, &text)?)
+        (Decoder::Untyped, legation_hcl::parse_yaml(source, &text)?)
     } else {
         (Decoder::Typed, parse_documents(source, &text, "gvk")?)
     };

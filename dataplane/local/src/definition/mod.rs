@@ -19,6 +19,7 @@ pub(crate) use http::{HttpTarget, parse_url};
 pub(crate) use service::Registration;
 pub use service::{CatalogService, ServiceDefinition, locality, token};
 pub(crate) use sidecar::sidecar_id;
-pub(crate) use target::{CommandLine, Endpoint, Target, TlsOptions};
+pub use target::CommandLine;
+pub(crate) use target::{Endpoint, Target, TlsOptions};
 pub(crate) use tenancy::other_partition;
 pub use tenancy::{tenancy, written_tenancy};

@@ -49,11 +49,13 @@ pub(crate) struct TlsOptions {
     pub(crate) skip_verify: bool,
 }
 
+/// A program to run.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct CommandLine {
-    pub(crate) program: String,
+pub struct CommandLine {
+    /// Its path, or its name on the `PATH`.
+    pub program: String,
     /// They may hold secrets, so no output shows them.
-    pub(crate) arguments: Vec<String>,
+    pub arguments: Vec<String>,
 }
 
 impl Target {

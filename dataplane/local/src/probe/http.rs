@@ -23,7 +23,7 @@ use crate::health::Verdict;
 const MAX_REDIRECTS: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(super) enum Failure {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
@@ -35,9 +35,9 @@ enum Failure {
 }
 
 /// A response, whose connection closes when it is dropped.
-struct Exchange {
-    response: Response<Incoming>,
-    connection: AbortOnDropHandle<hyper::Result<()>>,
+pub(super) struct Exchange {
+    pub(super) response: Response<Incoming>,
+    pub(super) connection: AbortOnDropHandle<hyper::Result<()>>,
 }
 
 pub(super) async fn probe(target: &HttpTarget, timeout: Duration, output_bytes: usize, tls: &Tls) -> Verdict {
@@ -63,7 +63,7 @@ fn health(code: StatusCode, target: &HttpTarget) -> Health {
     }
 }
 
-async fn fetch(target: &HttpTarget, tls: &Tls) -> Result<Exchange, Failure> {
+pub(super) async fn fetch(target: &HttpTarget, tls: &Tls) -> Result<Exchange, Failure> {
     let mut target = Cow::Borrowed(target);
     for _ in 0..=MAX_REDIRECTS {
         let Exchange { response, connection } = send(&target, tls).await?;

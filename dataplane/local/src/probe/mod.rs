@@ -1,6 +1,7 @@
 //! Probes: the checks that the node runs itself, at an interval.
 
 mod docker;
+mod fetch;
 mod http;
 mod http2;
 mod on_demand;
@@ -22,9 +23,11 @@ use tokio::time::{self, Instant};
 
 use crate::definition::{Probe, Target};
 use crate::health::Verdict;
+pub use fetch::{FetchError, Fetcher};
 pub use on_demand::NamedProbes;
 use pace::Pace;
 pub(crate) use pace::Turn;
+pub use script::{Run, run};
 pub use tls::AnyCertificate;
 use tls::Tls;
 

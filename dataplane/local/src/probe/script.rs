@@ -17,10 +17,11 @@ use crate::definition::CommandLine;
 use crate::health::Verdict;
 
 /// How a program ended, and the start of what it wrote to both its streams.
-pub(super) struct Run {
+pub struct Run {
     /// Absent if it was killed for taking too long.
-    pub(super) status: Option<ExitStatus>,
-    pub(super) output: String,
+    pub status: Option<ExitStatus>,
+    /// As much as was asked for.
+    pub output: String,
 }
 
 /// A program in a process group of its own. All of that is killed if this is dropped before the program is reaped.
@@ -57,7 +58,7 @@ pub(super) fn health(exit_code: i64) -> Health {
 }
 
 /// Runs a program until it has ended and all that it started have closed its output, or until `timeout`.
-pub(super) async fn run(command: &CommandLine, timeout: Duration, output_bytes: usize) -> io::Result<Run> {
+pub async fn run(command: &CommandLine, timeout: Duration, output_bytes: usize) -> io::Result<Run> {
     let (reader, writer) = io::pipe()?;
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
     let child = Command::new(&command.program)

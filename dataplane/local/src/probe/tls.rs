@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -18,6 +19,8 @@ use crate::definition::TlsOptions;
 #[derive(Default)]
 pub(super) struct Tls {
     pub(super) roots: OnceCell<Arc<RootCertStore>>,
+    /// What to present to a server that asks.
+    pub(super) identity: Option<Arc<SingleCertAndKey>>,
 }
 
 impl Tls {
@@ -37,7 +40,10 @@ impl Tls {
             let roots = self.roots.get_or_try_init(|| async { task::spawn_blocking(system_roots).await? }).await?;
             builder()?.with_root_certificates(roots.clone())
         };
-        let mut config = builder.with_no_client_auth();
+        let mut config = match &self.identity {
+            Some(identity) => builder.with_client_cert_resolver(identity.clone()),
+            None => builder.with_no_client_auth(),
+        };
         config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
         TlsConnector::from(Arc::new(config)).connect(name, stream).await
     }

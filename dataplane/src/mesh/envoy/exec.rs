@@ -32,7 +32,7 @@ impl ExecEnvoy {
     }
 
     /// A command that runs `program` until the *thread* that spawns it ends.
-    pub(super) fn command(program: &Path, arguments: &[OsString]) -> Command {
+    pub(crate) fn command(program: &Path, arguments: &[OsString]) -> Command {
         let mut command = Command::new(linux::OWN_EXECUTABLE);
         command.arg0("dataplane").args([Self::NAME, "--", &process::id().to_string()]).arg(program).args(arguments);
         // In the terminal's process group, Envoy would get Ctrl-C too, and exit before the drain.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use legation_host::Backoff;
 use legation_host::{Condition, write_private};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
@@ -16,7 +17,6 @@ use tracing::{error, info, warn};
 use super::admin::Admin;
 use super::program::Program;
 use super::{ExecEnvoy, Tracker, log};
-use crate::backoff::Backoff;
 
 const RESTARTS: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
 /// An Envoy that has run for this long is restarted as promptly as the first was.

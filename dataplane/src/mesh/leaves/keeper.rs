@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use legation_host::Backoff;
 use legation_proto::{All, CaRoots, Credential, LeafRequest, Query, Refusal, RefusalCode, query};
 use legation_uplink::View;
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
@@ -12,7 +13,6 @@ use tracing::{info, warn};
 
 use super::signers::{Signer, Users};
 use super::{Holder, Leaf, Outcome, Shared};
-use crate::backoff::Backoff;
 
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
 /// Timers stand still while the host is suspended and certificates do not, so the clock is read this often.

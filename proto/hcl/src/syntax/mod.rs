@@ -7,9 +7,11 @@ mod scanner;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use crate::{Fault, Faults, Position, Value};
 use scanner::{Scanner, Strictness};
+pub use yaml::parse_yaml;
 
 /// The largest file or body, in bytes.
 pub const MAX_BYTES: usize = 8 << 20;

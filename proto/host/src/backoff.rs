@@ -4,17 +4,19 @@ use std::time::Duration;
 
 /// Delays that double up to a limit. Each is cut by up to half at random, so that hosts do not retry in step.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     next: Duration,
     longest: Duration,
 }
 
 impl Backoff {
-    pub(crate) const fn new(first: Duration, longest: Duration) -> Self {
+    /// Starts from the first delay.
+    pub const fn new(first: Duration, longest: Duration) -> Self {
         Self { next: first, longest }
     }
 
-    pub(crate) fn next_delay(&mut self) -> Duration {
+    /// How long to wait before the next attempt.
+    pub fn next_delay(&mut self) -> Duration {
         let delay = self.next;
         self.next = self.longest.min(delay * 2);
         rand::random_range(delay / 2..=delay)

@@ -5,14 +5,15 @@ use std::{
     fmt::Display,
 };
 
-use legation_hcl::{Entry, Fault, Kind, MAX_BYTES, MAX_DEPTH, MAX_VALUES, Position, Value};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+
+use crate::{Entry, Fault, Kind, MAX_BYTES, MAX_DEPTH, MAX_VALUES, Position, Value};
 
 /// The key that brings in the entries of other mappings.
 const MERGE: &str = "<<";
 
-/// Each document of a text.
-pub(super) fn documents(source: &str, text: &str) -> Result<Vec<Value>, Fault> {
+/// Parses each document of a YAML text.
+pub fn parse_yaml(source: &str, text: &str) -> Result<Vec<Value>, Fault> {
     let (parser, position) = (Parser::new_from_str(text), Position::whole(source));
     let mut reader = Reader { parser, position, anchors: HashMap::new(), values: 0, bytes: 0 };
     let mut documents = Vec::new();
@@ -166,8 +167,8 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Json, String> {
-        let documents = documents("f", text).map_err(|fault| fault.to_string())?;
-        Ok(documents.iter().map(|document| legation_hcl::decode::<Json>(document).unwrap().value).collect())
+        let documents = parse_yaml("f", text).map_err(|fault| fault.to_string())?;
+        Ok(documents.iter().map(|document| crate::decode::<Json>(document).unwrap().value).collect())
     }
 
     #[test]

@@ -1,0 +1,22 @@
+//! Keeps files rendered from Jinja templates, and the programs that read them told.
+//!
+//! A rendering names the *sources* that it read. The `engine` starts a `watch` for each, and the `plan`, which is pure,
+//! says what to render when. Templates run in a `worker` process that is sent their data: there a template that
+//! overflows its stack or its memory ends nothing but its own rendering.
+
+mod children;
+mod engine;
+mod install;
+mod limits;
+mod plan;
+mod protocol;
+mod renderer;
+mod settings;
+mod source;
+mod watch;
+pub mod worker;
+
+pub use children::Launcher;
+pub use engine::{Error, Templates};
+pub use settings::{Config, Mode, TemplateFlags};
+pub use watch::{Api, ApiReply};
