@@ -99,6 +99,12 @@ impl Cluster {
         self.with_servers(launch, "--server")
     }
 
+    /// The command line of `dataplane template`, as yet with no template.
+    pub fn renderer(&self, name: &str) -> Launch {
+        let launch = Launch::new(&self.site, name, binary("dataplane"));
+        self.with_servers(launch.args(["template", "--join-token-file", "secrets/join.token"]), "--server")
+    }
+
     /// The command line of a dataplane that runs Envoy for the proxy in a file, whose text may depend on its address.
     pub fn proxy(&self, name: &str, extension: &str, text: impl FnOnce(IpAddr) -> String) -> Launch {
         let launch = self.dataplane_named(name);

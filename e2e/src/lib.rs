@@ -51,6 +51,7 @@ pub use programs::{
     binary, busybox, consul, envoy, etcd, example, grpc_python, grpcurl, kube_apiserver, oidc_provider, prometheus,
     unbound,
 };
+pub use programs::{haproxy, nginx, vault};
 pub use relay::TcpRelay;
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, sandboxed};

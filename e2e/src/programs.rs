@@ -79,6 +79,21 @@ pub fn oidc_provider() -> PathBuf {
     peer("OIDC_PROVIDER_BIN", "e2e/run --all")
 }
 
+/// HAProxy, from `HAPROXY_BIN`.
+pub fn haproxy() -> PathBuf {
+    peer("HAPROXY_BIN", "e2e/run --all")
+}
+
+/// nginx, from `NGINX_BIN`.
+pub fn nginx() -> PathBuf {
+    peer("NGINX_BIN", "e2e/run --all")
+}
+
+/// Vault, from `VAULT_BIN`.
+pub fn vault() -> PathBuf {
+    peer("VAULT_BIN", "e2e/run --all")
+}
+
 /// Unbound, from `UNBOUND_BIN`.
 pub fn unbound() -> PathBuf {
     peer("UNBOUND_BIN", "e2e/run --all")

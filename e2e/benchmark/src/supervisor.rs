@@ -26,12 +26,12 @@ pub(crate) async fn run(options: &Options) -> ExitCode {
     for scenario in if options.scenarios.is_empty() { Scenario::USUAL } else { &options.scenarios } {
         let folder = TempDir::with_prefix("legation-benchmark-").expect("a temporary folder can be made");
         let mut command = match scenario {
-            Scenario::Fanout => link_bytes::in_own_network(&program),
+            Scenario::Fanout | Scenario::Templates => link_bytes::in_own_network(&program),
             _ => Command::new(&program),
         };
         command.args(["--worker", &scenario.to_string()]).args(env::args_os().skip(1));
         command.env("TMPDIR", folder.path()).env("LEGATION_BIN", &binaries).process_group(0);
-        let mut worker = command.spawn().expect("a scenario starts; fanout needs unshare, from util-linux");
+        let mut worker = command.spawn().expect("a scenario starts; some need unshare, from util-linux");
         let group = worker.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).expect("it has not been waited for");
         let status = tokio::select! {
             status = worker.wait() => Some(status.expect("a child can be waited for")),

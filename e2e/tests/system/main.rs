@@ -42,6 +42,7 @@ mod secrets;
 mod sidecar;
 mod steering;
 mod stored_data;
+mod templates;
 mod tenancy;
 mod traffic;
 mod transparent;

@@ -50,6 +50,13 @@ pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter("toxml", |state: &State, value: &Value, root: Option<&str>| {
         serialised(state, xml::write(root.unwrap_or("root"), defined(value)?)?, &AutoEscape::Html)
     });
+    environment.add_filter("todict", |pairs: &Value| {
+        let pair = |pair: Value| match pair.len() {
+            Some(2) if pair.as_str().is_none() => Ok((pair.get_item_by_index(0)?, pair.get_item_by_index(1)?)),
+            _ => Err(fault("todict takes a list of pairs")),
+        };
+        Ok::<_, Error>(Value::from_pairs(pairs.try_iter()?.map(pair).collect::<Result<Vec<_>, _>>()?))
+    });
     add_patterns(environment);
 }
 

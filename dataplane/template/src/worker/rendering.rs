@@ -82,6 +82,8 @@ struct Progress {
     used: HashSet<Source>,
     used_outside: usize,
     is_waiting: bool,
+    /// Whether it has met a limit, which no data that is still to come can mend.
+    is_greedy: bool,
     remembered: BTreeMap<String, Value>,
 }
 
@@ -98,11 +100,12 @@ impl Rendering {
         let progress = mem::take(&mut *rendering.progress.lock());
         let (outcome, output) = match output.and_then(|output| rendering.finish(output, &progress)) {
             // An error may be no more than the want of data.
-            _ if progress.is_waiting => (Outcome::Waiting, String::new()),
+            _ if progress.is_waiting && !progress.is_greedy => (Outcome::Waiting, String::new()),
             Ok(complete) => complete,
             Err(cause) => (Outcome::Failed(cause), String::new()),
         };
-        (Report { used: progress.used.into_iter().collect(), outcome }, output)
+        let is_wanted = |source: &Source| !progress.is_greedy || store.0.lock().contains_key(source);
+        (Report { used: progress.used.iter().filter(|source| is_wanted(source)).cloned().collect(), outcome }, output)
     }
 
     fn finish(&self, output: String, progress: &Progress) -> Result<(Outcome, String), String> {
@@ -132,7 +135,7 @@ impl Rendering {
             return Ok(Ok(Pending::value()));
         }
         let value = held.clone().map(|held| held.map_err(|cause| format!("cannot read {source}: {cause}")));
-        progress.add(source)?;
+        progress.add(source).inspect_err(|_| progress.is_greedy = true)?;
         progress.is_waiting |= held.is_none();
         Ok(value.unwrap_or_else(|| Ok(Pending::value())))
     }

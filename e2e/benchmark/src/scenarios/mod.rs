@@ -10,6 +10,7 @@ mod peering;
 mod reads;
 mod soak;
 mod swarm;
+mod templates;
 mod writes;
 
 use std::fmt;
@@ -40,6 +41,8 @@ pub(crate) enum Scenario {
     Controllers,
     /// A pod's admission, and its sidecar's start
     Kubernetes,
+    /// One template over 2,000 services and 20,000 instances
+    Templates,
     /// Memory and write latency under long churn
     Soak,
 }
@@ -56,6 +59,7 @@ impl Scenario {
         Self::Peering,
         Self::Controllers,
         Self::Kubernetes,
+        Self::Templates,
     ];
 
     pub(crate) fn run(self, options: &Options) {
@@ -71,6 +75,7 @@ impl Scenario {
             Self::Peering => peering::run(options),
             Self::Controllers => controllers::run(options),
             Self::Kubernetes => kubernetes::run(options),
+            Self::Templates => templates::run(options),
             Self::Soak => soak::run(options),
         }
     }
