@@ -33,6 +33,7 @@ impl Request {
     pub(super) async fn read_in(&self, mode: Mode, query: Query, render: impl Fn(&Answer) -> Reply) -> Result<Reply> {
         let (uplink, wait) = (self.uplink().await?, Wait::new(&self.params)?);
         let query = self.placed(query)?;
+        let render = |answer: &Answer| if self.is_kept_by_client { render(&answer.scratch()) } else { render(answer) };
         let (reading, reply) = match self.blocking_index()? {
             0 => rendered(once(&uplink, &mode, query).await?, &render),
             index => self.block(&mode, query, index, wait, &render).await?,

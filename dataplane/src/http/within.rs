@@ -18,7 +18,7 @@ const NEVER_BLOCKING: [&str; 4] = ["/v1/catalog/datacenters", "/v1/agent/self", 
 /// For what no event announces: gauges, and the servers of other datacenters.
 const SAMPLING_PERIOD: Duration = Duration::from_secs(15);
 
-/// Marks a request whose client keeps the answer, so that no row need keep its JSON too.
+/// Marks a request whose client keeps the answer, so that no view need keep it decoded and rendered too.
 #[derive(Clone)]
 pub(super) struct KeptByClient;
 

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use prost::{DecodeError, Message};
 
 const MEMOS: usize = 8;
+const SCRATCH_ROWS: usize = 256;
 
 /// A query's rows at one index, in the order that the API lists them. Clones share the rows.
 #[derive(Clone, Debug, Default)]
@@ -28,18 +29,19 @@ pub struct Answer {
 /// A row, with room for its JSON. It is shared by every answer in which the row is unchanged.
 #[derive(Debug)]
 pub struct Entry {
-    row: Row,
-    bytes: usize,
+    encoded: Bytes,
+    /// Decoded on first use, since an instance then takes ten times the room.
+    row: OnceLock<Box<Row>>,
     json: OnceLock<Bytes>,
 }
 
 impl Answer {
     /// Rows that came whole, and from no view.
     pub fn of_rows(Rows { rows, filtered }: Rows) -> Self {
-        let entry = |row: Row| Arc::new(Entry { bytes: row.encoded_len(), row, json: OnceLock::new() });
+        let entry = |row: Row| Arc::new(Entry::new(row.encode_to_vec().into(), Box::new(row).into()));
         let keyed = (0u64..).zip(rows).map(|(place, row)| (Bytes::copy_from_slice(&place.to_be_bytes()), entry(row)));
         let rows: OrdMap<_, Arc<Entry>> = keyed.collect();
-        Self { bytes: rows.values().map(|entry| entry.bytes).sum(), rows, filtered, ..Self::default() }
+        Self { bytes: rows.values().map(|entry| entry.encoded.len()).sum(), rows, filtered, ..Self::default() }
     }
 
     /// The index at which the store gave these rows. It is never 0.
@@ -70,6 +72,18 @@ impl Answer {
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
+    }
+
+    /// The same rows, for a reader who should leave nothing behind: what is decoded or rendered goes with the copy.
+    ///
+    /// A large answer is not copied, since each change would then cost the decoding of all its rows.
+    pub fn scratch(&self) -> Self {
+        if self.rows.len() > SCRATCH_ROWS {
+            return self.clone();
+        }
+        let copy = |entry: &Entry| Arc::new(Entry::new(entry.encoded.clone(), OnceLock::new()));
+        let rows = self.rows.iter().map(|(key, entry)| (key.clone(), copy(entry))).collect();
+        Self { rows, memos: Arc::default(), ..*self }
     }
 
     /// Each row that differs from an earlier answer's, as it was and as it is. What the two share is not visited.
@@ -110,35 +124,43 @@ impl Answer {
             None => self.memos = Arc::default(),
         }
         if change.row.is_empty() {
-            self.bytes -= self.rows.remove(&change.key).map_or(0, |old| old.bytes);
+            self.bytes -= self.rows.remove(&change.key).map_or(0, |old| old.encoded.len());
             return Ok(());
         }
         // Copy, or each row would keep alive the whole buffer that it arrived in.
-        let (key, row) = (Bytes::copy_from_slice(&change.key), Row::decode(&change.row[..])?);
+        let key = Bytes::copy_from_slice(&change.key);
         let entry = match earlier.and_then(|earlier| earlier.rows.get(&key)) {
-            Some(entry) if entry.row == row => entry.clone(),
-            _ => Arc::new(Entry { row, bytes: change.row.len(), json: OnceLock::new() }),
+            Some(entry) if entry.encoded == change.row => entry.clone(),
+            _ => {
+                Row::decode(change.row.clone())?;
+                Arc::new(Entry::new(Bytes::copy_from_slice(&change.row), OnceLock::new()))
+            }
         };
-        self.bytes += entry.bytes;
-        self.bytes -= self.rows.insert(key, entry).map_or(0, |old| old.bytes);
+        self.bytes += entry.encoded.len();
+        self.bytes -= self.rows.insert(key, entry).map_or(0, |old| old.encoded.len());
         Ok(())
     }
 
     /// The changes that build these rows from none.
     pub(crate) fn changes(&self) -> impl Iterator<Item = RowChange> {
-        self.rows.iter().map(|(key, entry)| RowChange { key: key.clone(), row: entry.row.encode_to_vec().into() })
+        self.rows.iter().map(|(key, entry)| RowChange { key: key.clone(), row: entry.encoded.clone() })
     }
 }
 
 impl Entry {
+    fn new(encoded: Bytes, row: OnceLock<Box<Row>>) -> Self {
+        Self { encoded, row, json: OnceLock::new() }
+    }
+
     /// The row.
     pub fn row(&self) -> &Row {
-        &self.row
+        // It was decoded once as it arrived, so this cannot fail.
+        self.row.get_or_init(|| Box::new(Row::decode(self.encoded.clone()).unwrap_or_default()))
     }
 
     /// The row's value, if it is of this type.
     pub fn get<T: RowType>(&self) -> Option<&T> {
-        T::in_row(&self.row)
+        T::in_row(self.row())
     }
 
     /// The row's JSON, rendered on first use. Every reader of one query must render it alike.
@@ -149,13 +171,24 @@ impl Entry {
 
 impl PartialEq for Entry {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || self.row == other.row
+        std::ptr::eq(self, other) || self.encoded == other.encoded || self.row() == other.row()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_row_is_checked_as_it_arrives_and_stays_encoded_until_it_is_read_in_place() {
+        let row = Row { kind: Some(legation_proto::row::Kind::KvEntry(Default::default())) };
+        let (mut answer, key) = (Answer::default(), Bytes::from_static(b"k"));
+        assert!(answer.apply(&RowChange { key: key.clone(), row: Bytes::from_static(b"\xff") }, None).is_err());
+        answer.apply(&RowChange { key, row: row.encode_to_vec().into() }, None).unwrap();
+        let is_decoded = || answer.entries().any(|entry| entry.row.get().is_some());
+        assert!(answer.scratch().entries().map(|entry| entry.row()).eq([&row]) && !is_decoded());
+        assert!(answer.entries().map(|entry| entry.row()).eq([&row]) && is_decoded());
+    }
 
     #[test]
     fn a_memo_lasts_for_as_long_as_its_rows() {

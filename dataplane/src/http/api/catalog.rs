@@ -41,7 +41,7 @@ pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
         (request.datacenter().await?, Selection::by_node(&request.params).ordered(&request).await);
     let render = |answer: &Answer| {
         let admits = |node: &Node| selection.admits_node(node) && filter.admits(|| json::Node::new(node, &datacenter));
-        request.list(selection.pick(answer, admits), |node| json::Node::new(node, &datacenter))
+        json::list(selection.pick(answer, admits), |node| json::Node::new(node, &datacenter))
     };
     request.read(Query::new(Kind::Nodes(All {})), render).await
 }

@@ -97,8 +97,7 @@ async fn read_instances(request: &Request, query: Query) -> Result<Reply> {
     let mut wanted = Instances::of(request).await?;
     wanted.selection = wanted.selection.ordered(request).await;
     let render = |answer: &Answer| {
-        request
-            .list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
+        json::list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
     };
     let Some(name) = request.params.text("sameness-group") else { return request.read(query, render).await };
     if request.params.text("peer").is_some() {
@@ -132,7 +131,7 @@ async fn read_checks(
     let admits = |check: &Check| belongs(check) && filter.admits(|| json::Check::new(check));
     let render = |answer: &Answer| {
         if !selection.needs_nodes() {
-            return request.list(selection.pick(answer, admits), json::Check::new);
+            return json::list(selection.pick(answer, admits), json::Check::new);
         }
         let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
         let checks = instances.into_iter().flat_map(|(_, instance)| &instance.checks).filter(|check| admits(check));

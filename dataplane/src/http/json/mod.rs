@@ -21,7 +21,7 @@ pub(super) use self::{
     catalog::{CatalogInstance, HealthInstance, Node, Service},
     check::Check,
 };
-use super::{reply::Reply, request::Request};
+use super::reply::Reply;
 
 const INDENT: &[u8] = b"    ";
 
@@ -36,21 +36,6 @@ pub(super) fn list<'a, T: 'a, J: Serialize>(
     shape: impl Fn(&'a T) -> J,
 ) -> Reply {
     join(rows.into_iter().map(|(entry, row)| entry.json(|| render(&shape(row)))))
-}
-
-impl Request {
-    /// A [`list`] that may be long, whose rows keep their JSON only if that can be of use.
-    pub(super) fn list<'a, T: 'a, J: Serialize>(
-        &self,
-        rows: Vec<(&'a Entry, &'a T)>,
-        shape: impl Fn(&'a T) -> J,
-    ) -> Reply {
-        if self.is_kept_by_client {
-            Reply::json(&Vec::from_iter(rows.into_iter().map(|(_, row)| shape(row))))
-        } else {
-            list(rows, shape)
-        }
-    }
 }
 
 /// A list of values that are rendered already.
