@@ -45,6 +45,9 @@ impl Vault {
     }
 
     pub(super) async fn follow(self: Arc<Self>, secret: Box<Secret>, mut outlet: Outlet) {
+        if self.client.0.address.is_some() {
+            self.renewal.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.client.clone().keep_token())));
+        }
         loop {
             let mut answer = match self.client.call(&secret.path, secret.json.clone()).await {
                 Ok(answer) => answer,
@@ -53,7 +56,6 @@ impl Vault {
                     continue;
                 }
             };
-            self.renewal.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.client.clone().keep_token())));
             // It differs every time, and so would pass for a change.
             answer.as_object_mut().and_then(|fields| fields.remove("request_id"));
             outlet

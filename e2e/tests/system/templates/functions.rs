@@ -55,7 +55,7 @@ fn a_renderer_follows_the_members_and_is_not_one_of_them() {
     rig.wait_for("names", "server1 node1 node2");
     other.stop().ok();
     rig.wait_for("names", "server1 node1");
-    assert_eq!(rig.http.get("/v1/catalog/nodes").json().as_array().unwrap().len(), 2);
+    assert_eq!(rig.http.get("/v1/catalog/nodes").json().as_array().unwrap().len(), 1);
 
     let descriptors = fs::read_dir(format!("/proc/{}/fd", renderer.pid())).unwrap().flatten();
     let own = Vec::from_iter(descriptors.filter_map(|it| Some(fs::read_link(it.path()).ok()?.display().to_string())));

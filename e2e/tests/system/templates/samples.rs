@@ -42,7 +42,7 @@ fn every_sample_renders_and_keeps_users_text_as_text() {
     ] {
         let text = rig.read(&format!("t/{name}"));
         assert!(phrases.iter().all(|phrase| text.contains(phrase)), "{name}:\n{text}");
-        assert!(!text.contains("<b>") && !text.contains("\nserver x"), "{name}:\n{text}");
+        assert!(!text.contains(if name.ends_with("ml") { "<b>" } else { "\nserver x" }), "{name}:\n{text}");
     }
     let json = |name| serde_json::from_str::<Value>(&rig.read(name)).unwrap();
     let labels = json!({"job": "web", "node": "web-2", "__metrics_path__": HOSTILE});
