@@ -7,6 +7,7 @@ use legation_host::{DataDir, Readiness, StopSignals};
 use legation_local::{DEFAULT_SIDECAR_PORTS, Local};
 use legation_template::{Config, Mode, Templates};
 use legation_uplink::{Slot, Tokens, Uplink};
+use rustix::process::Signal;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -77,7 +78,8 @@ impl Active {
             let ready = timeout(PATIENCE, readiness.ready_in(&PREREQUISITES)).await;
             ready.map_err(|_| RunError::NoData(readiness.pending().join("; ")))?;
         }
-        Ok(self.templates.run().await?)
+        // It has a node withdraw, and would end a child that does not expect it.
+        Ok(self.templates.run(if has_node { &[Signal::USR1] } else { &[] }).await?)
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::settings::Exec;
+use crate::settings::{Exec, SHELL};
 
 /// Makes the command for a program that leads a process group, and is killed if the thread that starts it ends.
 pub type Launcher = fn(&Path, &[OsString]) -> Command;
@@ -62,12 +62,17 @@ impl Children {
     }
 
     /// Starts them when the templates are ready, and keeps them told. Gives the exit code of the first to end.
-    pub(crate) async fn supervise(&mut self, mut progress: watch::Receiver<Progress>) -> io::Result<u8> {
+    pub(crate) async fn supervise(
+        &mut self,
+        mut progress: watch::Receiver<Progress>,
+        kept: &[Signal],
+    ) -> io::Result<u8> {
         if self.are_none() {
             return pending().await;
         }
         // Catching SIGHUP would undo `nohup`.
         let wanted = PASSED_ON.into_iter().filter(|signal| *signal != Signal::HUP || !linux::ignores_hangups());
+        let wanted = wanted.filter(|signal| !kept.contains(signal));
         let caught = wanted.map(|signal| Ok((signal, unix::signal(signal.as_raw().into())?)));
         let mut caught: Vec<_> = caught.collect::<io::Result<_>>()?;
         let ready = *progress.wait_for(|progress| progress.is_ready).await.map_err(io::Error::other)?;
@@ -105,7 +110,7 @@ impl Child {
         let is_script = sets_variable || exec.command.contains([';', '&', '|', '(', '\n']);
         let is_in_place = is_script || exec.command.starts_with("exec ");
         let text = if is_in_place { exec.command.clone() } else { format!("exec {}", exec.command) };
-        let mut command = tokio::process::Command::from(launcher(Path::new("/bin/sh"), &["-c".into(), text.into()]));
+        let mut command = tokio::process::Command::from(launcher(Path::new(SHELL), &["-c".into(), text.into()]));
         // Outside the terminal's process group, a read of it would stop the child.
         let process = command.stdin(Stdio::null()).spawn()?;
         let id = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use legation_host::{Backoff, Condition};
+use rustix::process::Signal;
 use tokio::{sync::watch, task::JoinSet, time::sleep_until};
 use tracing::{error, info, warn};
 
@@ -104,7 +105,8 @@ impl Templates {
     /// Runs until a child ends or, with none, until a single rendering is done, and gives the code to exit with.
     ///
     /// Call it once, on a thread that lasts as long as the process. Dropping it ends rendering, and spares the children.
-    pub async fn run(&mut self) -> Result<u8, Error> {
+    /// The `kept` signals have a meaning for this process, and are not passed on.
+    pub async fn run(&mut self, kept: &[Signal]) -> Result<u8, Error> {
         let (progress, has_children) = (self.engine.progress.subscribe(), !self.children.are_none());
         let rendering = async {
             self.engine.run().await?;
@@ -112,7 +114,7 @@ impl Templates {
         };
         tokio::select! {
             ended = rendering => ended,
-            code = self.children.supervise(progress) => Ok(code?),
+            code = self.children.supervise(progress, kept) => Ok(code?),
         }
     }
 

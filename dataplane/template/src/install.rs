@@ -13,7 +13,7 @@ use legation_local::{CommandLine, Run, run_program};
 use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
-use crate::settings::Template;
+use crate::settings::{SHELL, Template};
 
 const COMMAND_OUTPUT_BYTES: usize = 2048;
 const NEW_MODE: u32 = 0o644;
@@ -105,7 +105,7 @@ impl Output {
 /// The file's path is the shell's `$1`, and so never a part of the command's text.
 async fn run(command: &str, file: &Path, template: &Template, has_secrets: bool) -> Result<(), String> {
     let arguments = ["-c", command, "sh", &file.to_string_lossy()].map(String::from).into();
-    let line = CommandLine { program: "/bin/sh".into(), arguments };
+    let line = CommandLine { program: SHELL.into(), arguments };
     let ran = run_program(&line, template.command_timeout, COMMAND_OUTPUT_BYTES).await;
     let Run { status, output } = ran.map_err(|error| format!("cannot be run: {error}"))?;
     let end = match status {

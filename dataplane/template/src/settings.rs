@@ -7,7 +7,7 @@ mod template;
 mod tests;
 mod vault;
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use legation_hcl::parse_duration;
 use legation_host::Settings;
@@ -15,6 +15,8 @@ use legation_host::Settings;
 pub(crate) use self::{exec::Exec, template::Template, vault::VaultConfig};
 use crate::limits::LONGEST_TIME;
 
+/// What runs every command.
+pub(crate) const SHELL: &str = "/bin/sh";
 const WAIT: Wait = Wait { min: Duration::from_millis(100), max: Duration::from_secs(1) };
 const FLAP_PENALTY: Duration = Duration::from_secs(5);
 const FUEL: u64 = 50_000_000;
@@ -90,6 +92,10 @@ impl TemplateFlags {
             flag.report_absence(format!("required (or a `template` block in a config file): {reason}"));
         }
         let templates = template::read_all(&flag, settings.files(), wait.unwrap_or(WAIT));
+        let has_commands = templates.iter().any(|it| it.command.is_some() || it.check_command.is_some());
+        if (has_commands || !children.is_empty()) && !Path::new(SHELL).exists() {
+            flag.place().fault(format!("commands are run by {SHELL}, which this system lacks"));
+        }
         (!templates.is_empty()).then(|| Config { templates, children, vault, flap_penalty, fuel: fuel.unwrap_or(FUEL) })
     }
 }

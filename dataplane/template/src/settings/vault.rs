@@ -1,6 +1,6 @@
 //! How to reach Vault. What no setting gives is taken from Vault's own variables.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
 use legation_host::Settings;
 
@@ -39,17 +39,18 @@ pub(super) struct VaultFlags {
 
 impl VaultFlags {
     pub(super) fn read(&self, settings: &mut Settings) -> VaultConfig {
-        let variable = |name| env::var(name).ok().filter(|text| !text.is_empty());
+        let variable = |settings: &Settings, name| settings.variable(name).filter(|text| !text.is_empty());
+        let [own_address, own_namespace] = ["VAULT_ADDR", "VAULT_NAMESPACE"].map(|name| variable(settings, name));
         let address = settings.one("vault-address", &self.vault_address, "vault_address").parse_with(parse_address);
         let namespace = settings.one("vault-namespace", &self.vault_namespace, "vault_namespace").parse();
         let token_file = settings.one("vault-token-file", &self.vault_token_file, "vault_token_file").path();
         let mut path = |flag, given, key: &'static str, name| {
-            settings.one(flag, given, key).path().or_else(|| variable(name).map(PathBuf::from))
+            settings.one(flag, given, key).path().or_else(|| variable(settings, name).map(PathBuf::from))
         };
         VaultConfig {
-            address: address.or_else(|| variable("VAULT_ADDR")),
+            address: address.or(own_address),
             token_file,
-            namespace: namespace.or_else(|| variable("VAULT_NAMESPACE")),
+            namespace: namespace.or(own_namespace),
             ca_file: path("vault-ca-file", &self.vault_ca_file, "vault_ca_file", "VAULT_CACERT"),
             cert_file: path("vault-cert-file", &self.vault_cert_file, "vault_cert_file", "VAULT_CLIENT_CERT"),
             key_file: path("vault-key-file", &self.vault_key_file, "vault_key_file", "VAULT_CLIENT_KEY"),

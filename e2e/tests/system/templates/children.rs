@@ -87,6 +87,8 @@ fn a_childs_end_is_the_dataplanes_and_the_reverse() {
 
     let edge = launch.start();
     edge.wait_for_log("started sleep");
+    edge.signal(Signal::USR1);
+    eventually_eq("the node, which withdraws", || rig.http.get("/v1/catalog/node/node2").json(), Value::Null);
     let processes = edge.children();
     edge.kill();
     assert_eq!(processes.len(), 2, "the worker and the child");

@@ -107,6 +107,7 @@ fn no_template_from_kv_can_stop_a_dataplane_or_its_other_templates() {
     rustix::process::kill_process(worker, Signal::STOP).unwrap();
     edge.http().put("/v1/kv/other", "later").ok();
     eventually("the API answers", || edge.http().get("/v1/kv/other?raw&stale").text() == "later");
+    assert_eq!(edge.dns().a("node2.node.consul"), [edge.ip().to_string()]);
     rustix::process::kill_process(worker, Signal::KILL).unwrap();
     rig.wait_for("other", "later");
 }
