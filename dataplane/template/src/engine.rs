@@ -8,12 +8,12 @@ use std::{
 };
 
 use legation_host::{Backoff, Condition};
-use rustix::process::Signal;
 use tokio::{sync::watch, task::JoinSet, time::sleep_until};
 use tracing::{error, info, warn};
 
 use crate::{
-    children::{Children, Launcher, Progress},
+    Error,
+    children::Progress,
     install::{Installed, Output},
     plan::Plan,
     protocol::{Job, Outcome},
@@ -29,24 +29,7 @@ const PAUSE_AFTER_CRASH: Duration = Duration::from_secs(2);
 /// Children are told of a change after this long, even if other files are still on their way.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
 
-/// Why templates cannot be kept rendered.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A process cannot be started, or standard output cannot be written.
-    #[error("cannot run templates: {0}")]
-    System(#[from] io::Error),
-    /// A template that was to be rendered once has failed.
-    #[error("{0}")]
-    Template(String),
-}
-
-/// A process's templates and its children.
-pub struct Templates {
-    engine: Engine,
-    children: Children,
-}
-
-struct Engine {
+pub(crate) struct Engine {
     mode: Mode,
     fuel: u64,
     templates: Vec<Entry>,
@@ -72,9 +55,8 @@ struct Entry {
     retries: Backoff,
 }
 
-impl Templates {
-    /// Nothing is read before [`Self::run`]. The condition is met once every file is up to date.
-    pub fn new(config: Config, mode: Mode, api: Arc<dyn Api>, launcher: Launcher, rendered: Condition) -> Self {
+impl Engine {
+    pub(crate) fn new(config: Config, mode: Mode, api: Arc<dyn Api>, rendered: Condition) -> Self {
         let entry = |template| Entry {
             template: Arc::new(template),
             remembered: "{}".into(),
@@ -85,7 +67,7 @@ impl Templates {
             failure: None,
             retries: RETRIES,
         };
-        let engine = Engine {
+        Self {
             mode,
             fuel: config.fuel,
             plan: Plan::new(config.templates.iter().map(|it| it.wait), config.flap_penalty, Instant::now()),
@@ -95,38 +77,20 @@ impl Templates {
             round_began: None,
             progress: watch::Sender::default(),
             rendered,
-        };
-        Self {
-            engine,
-            children: Children::new(if mode == Mode::DryRun { Vec::new() } else { config.children }, launcher),
         }
     }
 
-    /// Runs until a child ends or, with none, until a single rendering is done, and gives the code to exit with.
-    ///
-    /// Call it once, on a thread that lasts as long as the process. Dropping it ends rendering, and spares the children.
-    /// The `kept` signals have a meaning for this process, and are not passed on.
-    pub async fn run(&mut self, kept: &[Signal]) -> Result<u8, Error> {
-        let (progress, has_children) = (self.engine.progress.subscribe(), !self.children.are_none());
-        let rendering = async {
-            self.engine.run().await?;
-            if has_children { pending().await } else { Ok(0) }
-        };
-        tokio::select! {
-            ended = rendering => ended,
-            code = self.children.supervise(progress, kept) => Ok(code?),
-        }
+    pub(crate) fn progress(&self) -> watch::Receiver<Progress> {
+        self.progress.subscribe()
     }
 
-    /// Lets the files and commands that are under way finish, and stops the children.
-    pub async fn stop(mut self) {
-        while self.engine.installs.join_next().await.is_some() {}
-        self.children.stop().await;
+    /// Waits for the files and commands that are under way.
+    pub(crate) async fn finish(&mut self) {
+        while self.installs.join_next().await.is_some() {}
     }
-}
 
-impl Engine {
-    async fn run(&mut self) -> Result<(), Error> {
+    /// Unless it fails, it returns only from a single rendering.
+    pub(crate) async fn run(&mut self) -> Result<(), Error> {
         let mut renderer = Renderer::start()?;
         loop {
             for source in self.plan.review(Instant::now()) {

@@ -51,7 +51,7 @@ impl Output {
         let is_changed = draft.is_some();
         if let Some((draft, path)) = draft {
             run("check command", &template.check_command, draft.path()).await?;
-            blocking(move || Ok(drop(draft.persist(path)?))).await.map_err(cannot_write)?;
+            blocking(move || draft.persist(path).map(drop).map_err(io::Error::from)).await.map_err(cannot_write)?;
         }
         let is_due = is_changed || owes_command;
         let command = if is_due { run("command", &template.command, Path::new(destination)).await } else { Ok(()) };

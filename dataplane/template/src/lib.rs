@@ -13,10 +13,11 @@ mod protocol;
 mod renderer;
 mod settings;
 mod source;
+mod templates;
 mod watch;
 pub mod worker;
 
 pub use children::Launcher;
-pub use engine::{Error, Templates};
 pub use settings::{Config, Mode, TemplateFlags};
+pub use templates::{Error, Templates};
 pub use watch::{Api, ApiReply};
