@@ -1,7 +1,5 @@
 //! The labels of every namespace, kept at hand so that no admission waits for the API server.
 
-use std::future::ready;
-
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
@@ -26,9 +24,11 @@ impl Namespaces {
         let (api, (known, writer)) = (Api::<Namespace>::all(client), reflector::store());
         let events = watcher(api.clone(), watcher::Config::default()).default_backoff();
         let events = events.modify(|namespace| namespace.managed_fields_mut().clear()).reflect(writer);
-        tokio::spawn(
-            events.for_each(|event| ready(drop(event.inspect_err(|error| warn!("cannot watch namespaces: {error}"))))),
-        );
+        tokio::spawn(events.for_each(async |event| {
+            if let Err(error) = event {
+                warn!("cannot watch namespaces: {error}");
+            }
+        }));
         Self { api, known }
     }
 
