@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join_all, select_all};
+use futures_util::{FutureExt, future::{join_all, select_all}};
 use legation_host::linux;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{
@@ -76,6 +76,8 @@ impl Children {
         let caught = wanted.map(|signal| Ok((signal, unix::signal(signal.as_raw().into())?)));
         let mut caught: Vec<_> = caught.collect::<io::Result<_>>()?;
         let ready = *progress.wait_for(|progress| progress.is_ready).await.map_err(io::Error::other)?;
+        // One that came before would reach a child that has no handler yet.
+        caught.iter_mut().for_each(|(_, stream)| _ = stream.recv().now_or_never());
         for exec in std::mem::take(&mut self.waiting) {
             self.running.push(Child::start(exec, self.launcher, ready.rounds)?);
         }
@@ -106,8 +108,7 @@ impl Children {
 
 impl Child {
     fn start(exec: Exec, launcher: Launcher, rounds: u64) -> io::Result<Self> {
-        let sets_variable = exec.command.split_whitespace().next().is_some_and(|word| word.contains('='));
-        let is_script = sets_variable || exec.command.contains([';', '&', '|', '(', '\n']);
+        let is_script = is_script(&exec.command);
         let is_in_place = is_script || exec.command.starts_with("exec ");
         let text = if is_in_place { exec.command.clone() } else { format!("exec {}", exec.command) };
         let mut command = tokio::process::Command::from(launcher(Path::new(SHELL), &["-c".into(), text.into()]));
@@ -172,6 +173,39 @@ impl Drop for Child {
         // Until it is reaped, its id cannot pass to another group.
         if self.process.id().is_some() {
             self.kill_group();
+        }
+    }
+}
+
+/// Whether it is more than one program with its arguments and redirections.
+fn is_script(command: &str) -> bool {
+    let (mut quote, mut last) = (None, ' ');
+    let is_operator = |letter| {
+        let before = std::mem::replace(&mut last, letter);
+        match (quote, letter) {
+            (None | Some('"'), _) if before == '\\' => last = ' ',
+            (None, '\'' | '"') => quote = Some(letter),
+            (Some(open), _) if open == letter => quote = None,
+            (None, '&') => return !"<>".contains(before),
+            (None, ';' | '|' | '(' | '\n') => return true,
+            _ => {}
+        }
+        false
+    };
+    command.split_whitespace().next().is_some_and(|word| word.contains('=')) || command.trim().chars().any(is_operator)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_operator_makes_no_script() {
+        for command in ["nginx -g 'daemon off;'", r#"a "b \" | c" \; 2>&1"#, "a --b=c\n"] {
+            assert!(!is_script(command), "{command}");
+        }
+        for command in ["a 'b'; c", "a && b", "a | b", "A=1 b", "a\nb", r"a '\'; b", r"a \\; b"] {
+            assert!(is_script(command), "{command}");
         }
     }
 }

@@ -132,6 +132,9 @@ impl Engine {
         if let (Reading::Failed(cause), true) = (&reading, news.is_outage) {
             warn!("cannot read {:?}, so its last answer stays: {cause:?}", source.to_string());
         }
+        if let (Source::Url(_), Reading::Failed(cause), true) = (source, &reading, news.is_for_worker) {
+            warn!("cannot read {:?}, so any default stands in: {cause:?}", source.to_string());
+        }
         if news.is_for_worker {
             renderer.tell(source.clone(), Some(reading)).await;
         }

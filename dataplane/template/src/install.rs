@@ -13,7 +13,7 @@ use legation_local::{CommandLine, Run, run_program};
 use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
-use crate::settings::{SHELL, Template};
+use crate::{links, settings::{SHELL, Template}};
 
 const COMMAND_OUTPUT_BYTES: usize = 2048;
 const NEW_MODE: u32 = 0o644;
@@ -61,8 +61,7 @@ impl Output {
     /// A whole new file beside the old, and the path that it is for, unless the old one has these bytes.
     fn draft(&self) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
         // A link stays a link.
-        let path = PathBuf::from(&self.template.files.destination);
-        let path = fs::canonicalize(&path).unwrap_or(path);
+        let path = links::resolve(Path::new(&self.template.files.destination))?;
         let old = fs::metadata(&path).ok();
         if let Some(old) = &old {
             if !old.is_file() {

@@ -8,6 +8,7 @@ mod children;
 mod engine;
 mod install;
 mod limits;
+mod links;
 mod plan;
 mod protocol;
 mod renderer;

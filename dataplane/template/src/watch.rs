@@ -5,13 +5,13 @@ mod file;
 mod url;
 mod vault;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::{Arc, LazyLock}, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use legation_host::Backoff;
 use legation_local::Fetcher;
-use tokio::{sync::mpsc, time::sleep};
+use tokio::{runtime::{Builder, Handle, Runtime}, sync::mpsc, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::api::{Api, ApiReply};
@@ -26,6 +26,12 @@ use crate::{
 const QUEUED_READINGS: usize = 64;
 const PAUSES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 const STATISTICS_PERIOD: Duration = Duration::from_secs(5);
+
+/// Routes filter and serialise for templates on a thread of their own, so that no number of them holds up DNS or xDS.
+static ROUTES: LazyLock<Option<Runtime>> = LazyLock::new(|| {
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("templates").enable_all().build();
+    runtime.inspect_err(|error| tracing::warn!("templates have to share the other threads: {error}")).ok()
+});
 
 pub(crate) struct Watches {
     api: Arc<dyn Api>,
@@ -103,7 +109,10 @@ impl Watches {
                 Box::pin(outlet.repeat(async || Ok((Reading::Found(Bytes::new()), STATISTICS_PERIOD))))
             }
         };
-        self.running.insert(source, Running { number, last: None, _task: AbortOnDropHandle::new(tokio::spawn(task)) });
+        // A leaf's keeper is started where it is first asked for, and Envoy shares it.
+        let runtime = ROUTES.as_ref().filter(|_| matches!(source, Source::Api(_)) && !source.is_secret());
+        let task = runtime.map_or_else(Handle::current, |own| own.handle().clone()).spawn(task);
+        self.running.insert(source, Running { number, last: None, _task: AbortOnDropHandle::new(task) });
     }
 
     pub(crate) fn stop(&mut self, source: &Source) {

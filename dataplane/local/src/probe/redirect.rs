@@ -1,7 +1,7 @@
 //! Where a redirect leads.
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
 use http::{HeaderMap, Method, Uri, response};
 
 use crate::definition::{HttpTarget, parse_url};
@@ -23,16 +23,14 @@ pub(super) fn follow(request: &HttpTarget, response: &response::Parts) -> Option
         next.headers.remove(CONTENT_TYPE);
         next.headers.remove(CONTENT_LENGTH);
     }
-    if next.url.host() != request.url.host() {
+    let loses_tls = request.url.scheme_str() == Some("https") && next.url.scheme_str() == Some("http");
+    if next.url.host() != request.url.host() || loses_tls {
         // Any header may hold a secret, and was meant for the host that the check names.
         next.headers =
             next.headers.remove(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value)).into_iter().collect::<HeaderMap>();
         next.tls.server_name = None;
     } else if next.url.authority() != request.url.authority() {
         next.headers.remove(HOST);
-    }
-    if request.url.scheme_str() == Some("https") && next.url.scheme_str() == Some("http") {
-        next.headers.remove(AUTHORIZATION);
     }
     Some(next)
 }

@@ -9,7 +9,7 @@ use std::{
 use http::{Request, StatusCode};
 use legation_local::Fetcher;
 use serde_json::{Value as Json, json};
-use tokio::time::{Instant, sleep};
+use tokio::{sync::watch, time::{Instant, sleep}};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
@@ -31,7 +31,11 @@ pub(super) struct Vault {
     renewal: OnceLock<AbortOnDropHandle<()>>,
 }
 
-struct Client(VaultConfig);
+struct Client {
+    config: VaultConfig,
+    /// The one that was last used.
+    token: watch::Sender<Option<String>>,
+}
 
 struct Failure {
     cause: String,
@@ -41,11 +45,11 @@ struct Failure {
 
 impl Vault {
     pub(super) fn new(config: VaultConfig) -> Self {
-        Self { client: Arc::new(Client(config)), renewal: OnceLock::new() }
+        Self { client: Arc::new(Client { config, token: watch::Sender::default() }), renewal: OnceLock::new() }
     }
 
     pub(super) async fn follow(self: Arc<Self>, secret: Box<Secret>, mut outlet: Outlet) {
-        if self.client.0.address.is_some() {
+        if self.client.config.address.is_some() {
             self.renewal.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.client.clone().keep_token())));
         }
         loop {
@@ -56,6 +60,7 @@ impl Vault {
                     continue;
                 }
             };
+            let mut token = self.client.token.subscribe();
             // It differs every time, and so would pass for a change.
             answer.as_object_mut().and_then(|fields| fields.remove("request_id"));
             outlet
@@ -69,7 +74,11 @@ impl Vault {
                     None => sleep(useful_life(&answer, &secret, SystemTime::now())).await,
                 }
             };
-            let _ = tokio::time::timeout(secret.refresh.unwrap_or(Duration::MAX), kept).await;
+            tokio::select! {
+                _ = tokio::time::timeout(secret.refresh.unwrap_or(Duration::MAX), kept) => {}
+                // A lease ends with the token that took it, which is no longer renewed.
+                _ = token.changed(), if lease_id(&answer).is_some() => {}
+            }
         }
     }
 }
@@ -86,7 +95,7 @@ impl Client {
         let errors = Vec::from_iter(answer["errors"].as_array().into_iter().flatten().filter_map(Json::as_str));
         match status {
             _ if status.is_success() => Ok(answer),
-            StatusCode::NOT_FOUND if is_read && errors.is_empty() => Ok(Json::Null),
+            StatusCode::NOT_FOUND if is_read && says_absent(&answer) => Ok(Json::Null),
             _ => {
                 let words = Vec::from_iter(errors.iter().flat_map(|error| error.split_whitespace())).join(" ");
                 let is_refusal = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
@@ -97,12 +106,13 @@ impl Client {
 
     /// Every file is read at each use, so one that is replaced takes no restart.
     async fn send(&self, path: &str, json: Option<String>) -> Result<(StatusCode, bytes::Bytes), String> {
-        let config = self.0.clone();
+        let config = self.config.clone();
         let address = config.address.clone().ok_or("there is no Vault: give --vault-address")?;
         let opened = tokio::task::spawn_blocking(move || open(&config)).await.map_err(|error| error.to_string())?;
         let (web, token) = opened?;
+        self.token.send_if_modified(|last| std::mem::replace(last, token.clone()) != token);
         let head = Request::builder().method(if json.is_some() { "POST" } else { "GET" });
-        let headers = [("x-vault-token", token), ("x-vault-namespace", self.0.namespace.clone())];
+        let headers = [("x-vault-token", token), ("x-vault-namespace", self.config.namespace.clone())];
         let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let head = headers.fold(head.header("x-vault-request", "true"), |head, (name, value)| head.header(name, value));
         url::send(&web, &format!("{}/v1/{path}", address.trim_end_matches('/')), head, json).await
@@ -192,6 +202,11 @@ fn useful_life(answer: &Json, secret: &Secret, now: SystemTime) -> Duration {
     soonest.unwrap_or(LONGEST_TIME).clamp(SHORTEST_REFRESH, LONGEST_TIME)
 }
 
+/// A 404 may also be from something in front of Vault. A version that was deleted still has its metadata.
+fn says_absent(answer: &Json) -> bool {
+    answer["errors"].as_array().is_some_and(Vec::is_empty) || answer["data"]["metadata"].is_object()
+}
+
 fn lease_id(answer: &Json) -> Option<&str> {
     answer["lease_id"].as_str().filter(|id| !id.is_empty())
 }
@@ -203,6 +218,12 @@ fn seconds(number: &Json) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_vault_can_say_that_a_secret_is_absent() {
+        let answers = [json!({"errors": []}), json!({"data": {"metadata": {}}}), json!({}), json!({"errors": ["no handler"]})];
+        assert_eq!(answers.each_ref().map(says_absent), [true, true, false, false]);
+    }
 
     #[test]
     fn a_secret_is_read_again_before_it_is_of_no_use() {

@@ -1,6 +1,6 @@
 //! The filters that Jinja lacks.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
 use base64::{
     Engine, alphabet,
@@ -18,6 +18,7 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 const PATTERN_FUEL: u64 = 1000;
+const SEARCH_STEPS_PER_FUEL: u64 = 16;
 const PATTERNS_KEPT: usize = 256;
 /// Walking a value is slower than copying its bytes, which is all that the engine charges for.
 const SERIALISED_BYTES_PER_FUEL: usize = 4;
@@ -57,24 +58,25 @@ pub(super) fn add_to(environment: &mut Environment) {
         };
         Ok::<_, Error>(Value::from_pairs(pairs.try_iter()?.map(pair).collect::<Result<Vec<_>, _>>()?))
     });
+    environment.add_test("ip", |text: &Value| text.as_str().is_some_and(|text| text.parse::<IpAddr>().is_ok()));
     add_patterns(environment);
 }
 
 fn add_patterns(environment: &mut Environment) {
     environment.add_test("matching", |state: &mut State, text: &Value, pattern: &str| {
-        let pattern = compiled(state, pattern)?;
+        let pattern = compiled(state, pattern, text)?;
         Ok::<_, Error>(text_of(text)?.is_some_and(|text| pattern.is_match(&text)))
     });
     environment.add_filter("regex_replace", |state: &mut State, text: &Value, pattern: &str, with: &str| {
-        let pattern = compiled(state, pattern)?;
+        let pattern = compiled(state, pattern, text)?;
         with_text(text, |text| Ok(pattern.replace_all(text, with).into()))
     });
     environment.add_filter("regex_search", |state: &mut State, text: &Value, pattern: &str| {
-        let pattern = compiled(state, pattern)?;
+        let pattern = compiled(state, pattern, text)?;
         with_text(text, |text| Ok(matches(&pattern, text).next().unwrap_or_default()))
     });
     environment.add_filter("regex_findall", |state: &mut State, text: &Value, pattern: &str| {
-        let pattern = compiled(state, pattern)?;
+        let pattern = compiled(state, pattern, text)?;
         with_text(text, |text| Ok(matches(&pattern, text).collect()))
     });
 }
@@ -90,7 +92,16 @@ fn matches(pattern: &Regex, text: &str) -> impl Iterator<Item = Value> {
 #[derive(Default)]
 struct Patterns(HashMap<String, Arc<Regex>>);
 
-fn compiled(state: &mut State, pattern: &str) -> Result<Arc<Regex>, Error> {
+/// A search may try each state of the pattern at each byte, and a counted repeat multiplies the states.
+fn search_fuel(pattern: &str, text: &Value) -> u64 {
+    let count = |braced: &str| braced.split_once('}')?.0.split(',').filter_map(|it| it.trim().parse::<u64>().ok()).max();
+    let states = pattern.len() as u64 + pattern.split('{').skip(1).filter_map(count).fold(1, |all: u64, count| all.saturating_mul(count.max(1)).min(u32::MAX.into()));
+    states.saturating_mul(text.as_str().map_or(0, str::len) as u64) / SEARCH_STEPS_PER_FUEL
+}
+
+/// It also charges for one search of `text`.
+fn compiled(state: &mut State, pattern: &str, text: &Value) -> Result<Arc<Regex>, Error> {
+    state.consume_fuel(search_fuel(pattern, text))?;
     if let Some(known) = state.get_extension::<Patterns>().and_then(|patterns| patterns.0.get(pattern)) {
         return Ok(known.clone());
     }

@@ -48,16 +48,22 @@ pub(super) fn add_to(environment: &mut Environment, scope: &Scope) {
 fn secret(scope: &Scope, path: String, options: &Kwargs) -> Result<Value, Error> {
     let (json, refresh) = (json_in(options, "data")?, refresh_in(options)?);
     options.assert_all_used()?;
-    scope.rendering.read(Source::Vault(Secret { path: path.trim_start_matches('/').into(), json, refresh }.into()))
+    scope.rendering.read(Source::Vault(Secret { path: vault_path(&path)?.into(), json, refresh }.into()))
 }
 
 fn secrets(scope: &Scope, prefix: &str) -> Result<Value, Error> {
     scope.require("secrets")?;
-    let path = format!("{}?list=true", prefix.trim_start_matches('/'));
+    let path = format!("{}?list=true", vault_path(prefix)?);
     match scope.rendering.read(Source::Vault(Secret { path, json: None, refresh: None }.into()))? {
         listing if listing.is_undefined() => Ok(Value::from(Vec::<Value>::new())),
         listing => listing.get_attr("data")?.get_attr("keys"),
     }
+}
+
+/// A name from the catalog that ends a path must not lead out of it.
+fn vault_path(path: &str) -> Result<&str, Error> {
+    let leads_out = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").split(['/', '?', '#']).any(|it| it == "..");
+    if leads_out { Err(fault("a path in Vault cannot hold ..")) } else { Ok(path.trim_start_matches('/')) }
 }
 
 fn http_json(scope: &Scope, url: String, options: &Kwargs) -> Result<Value, Error> {

@@ -185,3 +185,13 @@ fn a_template_that_asks_for_too_much_is_told_so_without_waiting_for_it() {
     bench.check_errors(&[("{% for n in range(600) %}{{ file(n) }}{% endfor %}", "limit of 512 files")]);
     assert_eq!(bench.used, [""; 0]);
 }
+
+#[test]
+fn a_name_from_the_catalog_can_be_vetted_and_a_search_costs_fuel() {
+    let mut bench = Bench::new();
+    bench.check(&[("{{ ['::1', '10.0.0.1', 'a:b', '999.1.1.1', 7] | select('ip') | join(' ') }}", "::1 10.0.0.1")]);
+    bench.check_errors(&[
+        ("{{ secret('apps/' ~ '%2E./other') }}", "cannot hold .."),
+        ("{{ ('a' * 30000) is matching('(a?){1000}b') }}", "fuel"),
+    ]);
+}

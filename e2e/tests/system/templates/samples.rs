@@ -31,7 +31,7 @@ fn every_sample_renders_and_keeps_users_text_as_text() {
     for (name, phrases) in [
         ("haproxy.cfg", &["server web-1_web-1_1 127.0.0.1:80 weight 1\n", " [::1]:81 weight 0 disabled\n"][..]),
         ("nginx.conf", &["{\n    server 127.0.0.1:80 weight=1;\n}", "service_odd {\n    server 127.0.0.1:9 down;"]),
-        ("hosts", &["\n127.0.0.1\tweb-1 web-1.node.dc1.consul\n::1\tweb-2 "]),
+        ("hosts", &["\n127.0.0.1\tweb-1.node.dc1.consul\n::1\tweb-2.node"]),
         ("metrics.prom", &["{service=\"web\",status=\"critical\"} 1\n", "_errors_total{endpoint=\"/v1/catalog/serv"]),
         ("ownership.txt", &["\"odd\": NO OWNER\n", "\"web\": \"shop\"\n  no owner: \"web-2\" on \"web-2\"\n"]),
         ("from-kv.txt", &["Hello, 2 webs\n"]),
