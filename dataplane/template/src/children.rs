@@ -10,7 +10,10 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::{join_all, select_all}};
+use futures_util::{
+    FutureExt,
+    future::{join_all, select_all},
+};
 use legation_host::linux;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{

@@ -13,7 +13,10 @@ use legation_local::{CommandLine, Run, run_program};
 use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
-use crate::{links, settings::{SHELL, Template}};
+use crate::{
+    links,
+    settings::{SHELL, Template},
+};
 
 const COMMAND_OUTPUT_BYTES: usize = 2048;
 const NEW_MODE: u32 = 0o644;

@@ -5,13 +5,21 @@ mod file;
 mod url;
 mod vault;
 
-use std::{collections::HashMap, sync::{Arc, LazyLock}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use legation_host::Backoff;
 use legation_local::Fetcher;
-use tokio::{runtime::{Builder, Handle, Runtime}, sync::mpsc, time::sleep};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    sync::mpsc,
+    time::sleep,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::api::{Api, ApiReply};

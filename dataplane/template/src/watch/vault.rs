@@ -9,7 +9,10 @@ use std::{
 use http::{Request, StatusCode};
 use legation_local::Fetcher;
 use serde_json::{Value as Json, json};
-use tokio::{sync::watch, time::{Instant, sleep}};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
@@ -221,7 +224,8 @@ mod tests {
 
     #[test]
     fn only_vault_can_say_that_a_secret_is_absent() {
-        let answers = [json!({"errors": []}), json!({"data": {"metadata": {}}}), json!({}), json!({"errors": ["no handler"]})];
+        let answers =
+            [json!({"errors": []}), json!({"data": {"metadata": {}}}), json!({}), json!({"errors": ["no handler"]})];
         assert_eq!(answers.each_ref().map(says_absent), [true, true, false, false]);
     }
 

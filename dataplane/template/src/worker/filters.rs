@@ -94,8 +94,14 @@ struct Patterns(HashMap<String, Arc<Regex>>);
 
 /// A search may try each state of the pattern at each byte, and a counted repeat multiplies the states.
 fn search_fuel(pattern: &str, text: &Value) -> u64 {
-    let count = |braced: &str| braced.split_once('}')?.0.split(',').filter_map(|it| it.trim().parse::<u64>().ok()).max();
-    let states = pattern.len() as u64 + pattern.split('{').skip(1).filter_map(count).fold(1, |all: u64, count| all.saturating_mul(count.max(1)).min(u32::MAX.into()));
+    let count =
+        |braced: &str| braced.split_once('}')?.0.split(',').filter_map(|it| it.trim().parse::<u64>().ok()).max();
+    let states = pattern.len() as u64
+        + pattern
+            .split('{')
+            .skip(1)
+            .filter_map(count)
+            .fold(1, |all: u64, count| all.saturating_mul(count.max(1)).min(u32::MAX.into()));
     states.saturating_mul(text.as_str().map_or(0, str::len) as u64) / SEARCH_STEPS_PER_FUEL
 }
 

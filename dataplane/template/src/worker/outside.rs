@@ -62,7 +62,8 @@ fn secrets(scope: &Scope, prefix: &str) -> Result<Value, Error> {
 
 /// A name from the catalog that ends a path must not lead out of it.
 fn vault_path(path: &str) -> Result<&str, Error> {
-    let leads_out = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").split(['/', '?', '#']).any(|it| it == "..");
+    let leads_out =
+        path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").split(['/', '?', '#']).any(|it| it == "..");
     if leads_out { Err(fault("a path in Vault cannot hold ..")) } else { Ok(path.trim_start_matches('/')) }
 }
 
