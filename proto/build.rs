@@ -28,6 +28,7 @@ const BOXED: &[&str] = &[
     "Row.kind.resource",
     "Row.kind.membership",
     "Row.kind.event",
+    "Row.kind.transition",
     "Row.kind.permissions",
     "Command.kind.set_ca",
     "CaRequest.change",

@@ -22,6 +22,12 @@ pub const CONFIG_DEPTH: usize = 16;
 pub const EVENT_PAYLOAD_BYTES: usize = 9 * 1024;
 /// The events that are kept.
 pub const EVENTS_KEPT: usize = 256;
+/// The entries that the timeline keeps.
+pub const TIMELINE_ENTRIES: usize = 4096;
+/// Those entries together, encoded, in bytes.
+pub const TIMELINE_BYTES: usize = 1024 * 1024;
+/// What one of them keeps of a check's output, in bytes.
+pub const TIMELINE_OUTPUT_BYTES: usize = 1024;
 /// An encoded prepared query, in bytes.
 pub const PREPARED_QUERY_BYTES: usize = 32 * 1024;
 /// The calls, fetches and barriers that one dataplane may have unanswered.

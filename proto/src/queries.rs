@@ -112,6 +112,7 @@ fn caseless_name(kind: &mut Kind) -> Option<&mut String> {
         | Kind::Resources(_)
         | Kind::Members(_)
         | Kind::Events(_)
+        | Kind::Timeline(_)
         | Kind::Intentions(_)
         | Kind::MeshServices(_)
         | Kind::MeshGateways(_)

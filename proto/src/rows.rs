@@ -2,7 +2,7 @@
 
 use crate::{
     CaRoots, Check, Event, GatewayService, Instance, KvEntry, Membership, Node, Permissions, Resource, Row, Service,
-    ServiceSummary, Session, VirtualIp, row::Kind,
+    ServiceSummary, Session, Transition, VirtualIp, row::Kind,
 };
 
 /// A message that a [`Row`] can hold.
@@ -42,6 +42,7 @@ row_types!(
     CaRoots,
     Membership,
     Event,
+    Transition,
     VirtualIp,
     GatewayService,
     Permissions

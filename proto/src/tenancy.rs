@@ -149,7 +149,8 @@ impl Query {
             Some(
                 Nodes(_) | NodeWithId(_) | NodeContents(_) | NodeServices(_) | NodeChecks(_) | NodeSuffix(_)
                 | NodeSessions(_) | AtAddress(_) | Members(_) | Events(_) | AllInstances(_) | AllChecks(_)
-                | ChecksWithStatus(_) | ChecksWithNodes(_) | Sessions(_) | MeshServices(_) | MeshGateways(_),
+                | ChecksWithStatus(_) | ChecksWithNodes(_) | Sessions(_) | MeshServices(_) | MeshGateways(_)
+                | Timeline(_),
             ) => Scope::Partition,
             Some(
                 ServiceNames(_) | Instances(_) | ServiceChecks(_) | KvKey(_) | KvTree(_) | KvKeys(_) | Session(_)

@@ -14,7 +14,7 @@ use super::{
     api::{
         acl, agent, agent_token, catalog, config, connect, coordinate, discovery_chain, dry_run, event, explain,
         gateways, health, intentions, keyring, kv, members, operator, own_checks, own_services, peering, query,
-        resources, rollout, session, snapshot, status, telemetry, tenancy, txn, watch,
+        resources, rollout, session, snapshot, status, telemetry, tenancy, timeline, txn, watch,
     },
     error::{Error, Result},
     gzip,
@@ -169,6 +169,7 @@ static ROUTES: &[Route] = routes! {
     GET    "/v1/kv/{key?}"                              => kv::get,
     PUT    "/v1/kv/{key}"                               => kv::put,
     DELETE "/v1/kv/{key?}"                              => kv::delete,
+    GET    "/v1/timeline"                               => timeline::list,
     PUT    "/v1/txn"                                    => txn::apply,
 
     GET    "/v1/watch/kv/{prefix?}"                     => watch::kv,

@@ -3,6 +3,7 @@
 mod gateways;
 mod mesh;
 mod support;
+mod timeline;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -109,6 +110,7 @@ impl Draft {
     pub(crate) fn commit(mut self, touched: &mut Touched) -> Tables {
         self.settle_gateways();
         self.settle_mesh();
+        self.extend_timeline();
         let Self { mut tables, mut changed, regrants, index, .. } = self;
         tables.relist_chains(&mut changed);
         touched.regrants.extend(regrants);

@@ -6,7 +6,8 @@
 mod prepared;
 
 use legation_proto::{
-    Access, Check, Node, Query, Refusal, Resource, ResourceType, Row, Service, Subject, Tenancy,
+    Access, Check, Node, Query, Refusal, Resource, ResourceType, Row, Service, Subject, Tenancy, Transition,
+    TransitionKind,
     acl::{Authorizer, Permission, unknown_token},
     query, row,
 };
@@ -120,11 +121,7 @@ impl Grant {
         }
         self.ask(&"this query", |caller| match kind {
             KvKey(key) => caller.require(Subject::Key.read().of(key).within(tenancy)),
-            Resource(one) => {
-                let (type_name, name, tenancy) = (one.type_name.clone(), one.name.clone(), tenancy.clone());
-                let named = legation_proto::Resource { tenancy, type_name, name, ..Default::default() };
-                hooks_of(&one.type_name)?.authorize_name(&named, Access::Read, caller)
-            }
+            Resource(one) => may_read_named(caller, tenancy, &one.type_name, &one.name),
             Replicated(_) => {
                 Err(Refusal::denied("Permission denied: only a server may ask for all that is replicated"))
             }
@@ -139,7 +136,9 @@ impl Grant {
             Nodes(_) | NodeWithId(_) | NodeContents(_) | NodeServices(_) | NodeChecks(_) | NodeSuffix(_)
             | AtAddress(_) | Members(_) | ServiceNames(_) | Instances(_) | AllInstances(_) | ServiceChecks(_)
             | AllChecks(_) | ChecksWithStatus(_) | ChecksWithNodes(_) | KvTree(_) | KvKeys(_) | Session(_)
-            | Sessions(_) | NodeSessions(_) | OwnedBy(_) | Events(_) | CaRoots(_) | Permissions(_) => Ok(()),
+            | Sessions(_) | NodeSessions(_) | OwnedBy(_) | Events(_) | Timeline(_) | CaRoots(_) | Permissions(_) => {
+                Ok(())
+            }
         })
     }
 
@@ -191,6 +190,7 @@ impl Grant {
             row::Kind::KvEntry(entry) => reads(Subject::Key, &entry.key, &entry.tenancy),
             row::Kind::Session(session) => reads(Subject::Session, &session.node, &session.tenancy),
             row::Kind::Event(event) => reads(Subject::Event, &event.name, &event.tenancy),
+            row::Kind::Transition(transition) => reads_transition(caller, transition),
             row::Kind::Resource(resource) => return shows_resource(caller, resource),
             row::Kind::CaRoots(_) | row::Kind::Permissions(_) => true,
         };
@@ -239,6 +239,29 @@ fn reads_service(caller: &Authorizer, Service { tenancy, node, name, .. }: &Serv
 }
 
 fn reads_check(caller: &Authorizer, Check { tenancy, node, service_name, .. }: &Check) -> bool {
+    reads_on_node(caller, tenancy, node, service_name)
+}
+
+/// Whoever may read a thing may read its history.
+fn reads_transition(caller: &Authorizer, transition: &Transition) -> bool {
+    let Transition { tenancy, node, service_name, type_name, name, .. } = transition;
+    match transition.kind() {
+        TransitionKind::Health | TransitionKind::Service | TransitionKind::Node => {
+            reads_on_node(caller, tenancy, node, service_name)
+        }
+        TransitionKind::Config => may_read_named(caller, tenancy, type_name, name).is_ok(),
+        TransitionKind::Unknown => false,
+    }
+}
+
+fn may_read_named(caller: &Authorizer, tenancy: &Option<Tenancy>, type_name: &str, name: &str) -> Result<(), Refusal> {
+    let named =
+        Resource { tenancy: tenancy.clone(), type_name: type_name.into(), name: name.into(), ..Resource::default() };
+    hooks_of(type_name)?.authorize_name(&named, Access::Read, caller)
+}
+
+/// With no service, it is about the node alone.
+fn reads_on_node(caller: &Authorizer, tenancy: &Option<Tenancy>, node: &str, service_name: &str) -> bool {
     caller.allows(Subject::Node.read().of(node).within(tenancy))
         && (service_name.is_empty() || caller.allows(Subject::Service.read().of(service_name).within(tenancy)))
 }

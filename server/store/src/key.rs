@@ -39,6 +39,7 @@ pub(crate) enum Space {
     Admitting,
     GatewayService,
     Fronting,
+    Transition,
 }
 
 /// A space, a folded tenancy and a list of names. The key of a shorter list is a prefix of the longer one's.

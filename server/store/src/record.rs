@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use legation_proto::{
-    Authority, Check, Event, GatewayService, KvEntry, MemberRef, Node, Resource, Row, Service, Session, VirtualIp,
-    names::fold,
+    Authority, Check, Event, GatewayService, KvEntry, MemberRef, Node, Resource, Row, Service, Session, Transition,
+    VirtualIp, names::fold,
 };
 
 use crate::{
@@ -83,6 +83,7 @@ records! {
     VirtualIp: |ip| Key::new(Space::VirtualIp, &ip.tenancy, &[&ip.service]),
     VirtualIpCounter: |_| Key::space(Space::VirtualIpCounter),
     GatewayService: |link| crate::tables::gateways::key(link),
+    Transition: |transition| crate::tables::timeline::key(transition.sequence),
 }
 
 impl Record {
@@ -96,6 +97,7 @@ impl Record {
             Self::Session(session) => Some(Session::clone(session).into()),
             Self::Resource(resource) => Some(Resource::clone(resource).into()),
             Self::Event(event) => Some(Event::clone(event).into()),
+            Self::Transition(transition) => Some(Transition::clone(transition).into()),
             Self::Authority(authority) => authority.roots.clone().map(Row::from),
             Self::VirtualIp(ip) => Some(VirtualIp::clone(ip).into()),
             Self::GatewayService(link) => Some(GatewayService::clone(link).into()),
@@ -133,7 +135,11 @@ impl Record {
                 let roots = authority.roots.iter_mut().flat_map(|roots| &mut roots.roots);
                 roots.for_each(|root| root.modify_index = index);
             }
-            Self::LockDelay(_) | Self::Event(_) | Self::VirtualIp(_) | Self::VirtualIpCounter(_) => {}
+            Self::LockDelay(_)
+            | Self::Event(_)
+            | Self::Transition(_)
+            | Self::VirtualIp(_)
+            | Self::VirtualIpCounter(_) => {}
         }
         self
     }

@@ -8,6 +8,7 @@ pub(crate) mod lists;
 mod marks;
 mod resources;
 mod summaries;
+pub(crate) mod timeline;
 pub(crate) mod upstreams;
 pub(crate) mod virtual_ips;
 
@@ -30,6 +31,7 @@ pub(crate) struct Tables {
     lists: OrdSet<(Key, Key)>,
     summaries: Summaries,
     grants: Grants,
+    timeline: timeline::Extent,
     pub(crate) marks: Marks,
 }
 
@@ -124,6 +126,7 @@ impl Tables {
         }
         self.summarize(old.as_ref(), new, changed);
         self.grants.replace(old.as_ref(), new);
+        self.timeline.replace(old.as_ref(), new);
         old
     }
 

@@ -16,6 +16,7 @@ mod restore;
 mod sessions;
 mod snapshot;
 mod status;
+mod timeline;
 mod touch;
 mod virtual_ips;
 
@@ -83,6 +84,14 @@ impl Replica {
 
     fn prune(&mut self) {
         self.run(command::Kind::Prune(Prune { through_index: self.store.position().index }));
+    }
+
+    /// Leaves the store as if it had never had one.
+    fn forget_timeline(&mut self) {
+        let mut draft = self.store.draft();
+        draft.forget_timeline_of(&None);
+        self.store.tables = draft.commit(&mut Touched::default());
+        self.store.tables.marks.tombstones.remove(&crate::key::Key::query(&Query::new(Kind::Timeline(ALL))));
     }
 
     fn restore(&mut self, restore: u64, backup: &[u8]) -> Outcome {

@@ -53,6 +53,11 @@ static KINDS: &[Kind] = &[
     Kind::described::<TerminatingGateway>("terminating-gateway"),
 ];
 
+/// The kind of config entry that a type of resource is, if any.
+pub(super) fn kind_of(type_name: &str) -> Option<&'static str> {
+    Kind::of_type(type_name).map(|kind| kind.name)
+}
+
 /// A type of resource whose entry does not mirror its message, so that it is read and shown by hand.
 trait ConfigEntry: ResourceType {
     /// Its `Kind`.

@@ -29,6 +29,7 @@ pub(super) mod snapshot;
 pub(super) mod status;
 pub(super) mod telemetry;
 pub(super) mod tenancy;
+pub(super) mod timeline;
 pub(super) mod txn;
 pub(super) mod watch;
 

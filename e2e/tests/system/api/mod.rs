@@ -16,6 +16,7 @@ mod members;
 mod operator;
 mod queries;
 mod sessions;
+mod timeline;
 mod transports;
 mod txn;
 mod watch;

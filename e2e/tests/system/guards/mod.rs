@@ -15,7 +15,7 @@ fn in_project(path: &str) -> PathBuf {
 }
 
 /// The secret and the accessor of a new token with these rules.
-fn token_with(admin: &Http, rules: &str) -> (String, String) {
+pub(crate) fn token_with(admin: &Http, rules: &str) -> (String, String) {
     let name = format!("policy-{:x}", rand::random::<u64>());
     admin.put("/v1/acl/policy", json!({ "Name": name, "Rules": rules })).ok();
     let token = admin.put("/v1/acl/token", json!({ "Policies": [{ "Name": name }] })).json();

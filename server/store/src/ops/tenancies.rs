@@ -118,6 +118,7 @@ impl Draft {
         let in_partition =
             self.listed::<Service>(Key::query(&lists::query(tenancy, query::Kind::AllInstances(All {}))));
         in_partition.iter().filter(|service| service.tenancy == *tenancy).for_each(|service| service.delete(self));
+        self.forget_timeline_of(tenancy);
     }
 
     /// Removes the member that has this node's id in another partition, which its heartbeats would keep alive.

@@ -56,6 +56,7 @@ pub(super) fn of(record: Option<&Record>) -> Vec<List> {
         Some(Record::Resource(resource)) => of_resource(resource),
         Some(Record::Member(member)) => answers(&member.tenancy, [Kind::Members(All {})]).collect(),
         Some(Record::Event(event)) => answers(&event.tenancy, [Kind::Events(All {})]).collect(),
+        Some(Record::Transition(transition)) => answers(&transition.tenancy, [Kind::Timeline(All {})]).collect(),
         Some(Record::VirtualIp(ip)) => {
             let holder = List::Internal(virtual_ips::holder_of(&ip.address));
             let is_imported = Tenancy::peer_in(&ip.tenancy).is_some();

@@ -82,7 +82,7 @@ fn pruning_moves_only_empty_answers() {
 }
 
 #[test]
-fn churn_leaves_nothing_behind_once_pruned() {
+fn churn_leaves_only_the_timeline_behind_once_pruned() {
     let mut replica = Replica::new();
     let empty = replica.snapshot().len();
     for round in 0..20 {
@@ -96,6 +96,7 @@ fn churn_leaves_nothing_behind_once_pruned() {
     assert!(!replica.store.needs_pruning(replica.store.position().index - 1));
     replica.prune();
     assert!(!replica.store.needs_pruning(u64::MAX));
+    replica.forget_timeline();
     assert_eq!(replica.snapshot().len(), empty);
 }
 

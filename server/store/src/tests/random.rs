@@ -32,6 +32,7 @@ pub(super) fn queries() -> Vec<Query> {
         Kind::CaRoots(ALL),
         Kind::Members(ALL),
         Kind::Events(ALL),
+        Kind::Timeline(ALL),
         Kind::MeshGateways(ALL),
         Kind::MeshServices(false),
         Kind::MeshServices(true),

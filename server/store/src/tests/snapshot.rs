@@ -31,6 +31,8 @@ fn sample() -> Replica {
 fn the_first_format_still_opens() {
     let (mut sample, store) = (sample(), read(FORMAT_1).unwrap());
     let mut opened = Replica { store, ..sample.clone() };
+    // It was written with no timeline.
+    sample.forget_timeline();
     // A snapshot has no index for a query that its writer did not know, and the query is answered all the same.
     for query in random::queries() {
         assert!(opened.store.rows(&query).eq(sample.store.rows(&query)), "{query:?}");
