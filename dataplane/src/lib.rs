@@ -7,6 +7,7 @@ mod dns;
 pub mod http;
 mod login;
 pub mod mesh;
+mod metrics;
 mod near;
 mod plain_http;
 mod prepared;

@@ -8,6 +8,7 @@ use std::{
 use legation_host::{
     Readiness,
     admin::{self, Page},
+    prometheus,
 };
 use tokio::net::TcpListener;
 
@@ -22,7 +23,7 @@ pub(crate) async fn serve_forever(listener: TcpListener, readiness: Readiness, m
 
 fn page(path: &str, measured: &Measured) -> Page {
     match (path, measured.get().and_then(Weak::upgrade)) {
-        ("/metrics", Some(server)) => Page::Metrics(metrics::exposition(&server)),
+        ("/metrics", Some(server)) => Page::Metrics(prometheus::exposition(&metrics::measure(&server))),
         ("/metrics", None) => Page::Unwell("the server is not running yet".into()),
         _ => Page::Absent("a server has /health, /ready and /metrics: the API is on the dataplanes"),
     }

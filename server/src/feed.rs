@@ -7,6 +7,7 @@
 mod holders;
 mod inquiries;
 mod link;
+mod load;
 mod mirror;
 mod subscription;
 #[cfg(test)]

@@ -62,10 +62,6 @@ impl Hub {
         Seat { hub: self.clone(), link, woken: state.wakers.entry(link).or_default().clone() }
     }
 
-    pub(crate) fn seats(&self) -> usize {
-        self.state.lock().wakers.len()
-    }
-
     /// Passes each published store to the feed, if no link has done so first.
     pub(crate) async fn follow_store(&self) {
         loop {

@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use legation_consensus::{Consensus, Failure, Status, StorageError};
-use legation_host::{Condition, DataDir, DataDirError, Readiness, StopSignals, linux};
+use legation_host::{Condition, DataDir, DataDirError, Readiness, Statsd, StopSignals, linux};
 use legation_link::{Admission, BindError, ClusterKey, Dialer, Keyring, Listener, enrolment_service};
 use legation_proto::{AclMode, ServerList, peering_server};
 use tokio::{net::TcpListener, time::sleep};
@@ -36,6 +36,7 @@ pub(crate) struct Config {
     pub(crate) federation: Option<federation::Config>,
     pub(crate) listen: SocketAddr,
     pub(crate) admin: Option<SocketAddr>,
+    pub(crate) statsd: Statsd,
     pub(crate) key: ClusterKey,
     /// Whether anyone on this machine may enrol.
     pub(crate) dev: bool,
@@ -106,6 +107,7 @@ pub(crate) async fn run(mut config: Config, keyring: Keyring) -> Result<(), RunE
         let server = server.clone();
         async move { server.hub.follow_store().await }
     });
+    let statsd = std::mem::take(&mut config.statsd);
     let parts = async {
         tokio::join!(
             Box::pin(federation::run_forever(&server)),
@@ -116,6 +118,7 @@ pub(crate) async fn run(mut config: Config, keyring: Keyring) -> Result<(), RunE
             presence::report_forever(&server),
             Box::pin(ca::keep_forever(&server)),
             metrics::warn_forever(&server),
+            statsd.push_forever(&config.consensus.name, || metrics::measure(&server)),
             Box::pin(duties::run_forever(&server, &config)),
             controllers::run_forever(&server),
             OptionFuture::from(config.backups.as_ref().map(|backups| backups.run_forever(&server))),
@@ -173,6 +176,7 @@ pub(crate) async fn start(config: &Config, keyring: Keyring) -> Result<Arc<Serve
         settled: Default::default(),
         leaf_ttl: config.leaf_ttl,
         signing: Default::default(),
+        proposals: Default::default(),
         stopping: CancellationToken::new(),
     }))
 }

@@ -15,8 +15,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    audit::Audit, ca::Signing, federation::Federation, hub::Hub, login::Verifiers, presence::Heard, rates::Limits,
-    replica::Published, trust::Trust,
+    audit::Audit, ca::Signing, federation::Federation, hub::Hub, login::Verifiers, metrics::Proposals, presence::Heard,
+    rates::Limits, replica::Published, trust::Trust,
 };
 
 pub(crate) struct Server {
@@ -39,6 +39,7 @@ pub(crate) struct Server {
     pub(crate) settled: watch::Sender<bool>,
     pub(crate) leaf_ttl: Duration,
     pub(crate) signing: Signing,
+    pub(crate) proposals: Proposals,
     /// Cancelled first when the server stops, so that dataplanes have moved before Raft goes.
     pub(crate) stopping: CancellationToken,
 }
@@ -57,12 +58,14 @@ impl Server {
 
     /// Commits a command, by way of the leader.
     pub(crate) async fn commit(&self, command: Command) -> Result<Outcome, Refusal> {
-        outcome(self.consensus.propose(self.encode(&command).await?).await?)
+        let command = self.encode(&command).await?;
+        outcome(self.proposals.count(|| self.consensus.propose(command)).await?)
     }
 
     /// Commits a command that rests on what this server saw as the leader, and only while it still leads.
     pub(crate) async fn commit_as_leader(&self, kind: Kind) -> Result<Outcome, Refusal> {
-        outcome(self.consensus.propose_as_leader(self.encode(&command(kind)).await?).await?)?.accepted()
+        let command = self.encode(&command(kind)).await?;
+        outcome(self.proposals.count(|| self.consensus.propose_as_leader(command)).await?)?.accepted()
     }
 
     /// Does `work` whenever this server leads, afresh for each term, and once all that was committed has been applied.

@@ -27,7 +27,7 @@ pub use definition::{CatalogService, CheckDefinition, CommandLine, Definitions, 
 pub use error::{Error, OpenError};
 pub use keys::{key, qualified};
 pub use local::{Caller, Config, DEFAULT_SIDECAR_PORTS, Local};
-pub use probe::{AnyCertificate, FetchError, Fetcher, NamedProbes, Run, run as run_program};
+pub use probe::{AnyCertificate, FetchError, Fetcher, NamedProbes, PROBE_RESULTS, Run, run as run_program};
 pub use settings::{CheckSettings, Scripts};
 pub use state::LocalState;
 

@@ -70,7 +70,6 @@ const KEYS: &[(Fate, &str)] = &[
         "cache discovery_max_stale use_streaming_backend dns_config.use_cache dns_config.cache_max_age",
     ),
     (Idle("there is no web UI"), "ui ui_config ui_content_path ui_dir"),
-    (Idle("metrics are not pushed, and /v1/agent/metrics has them all"), "telemetry"),
     (
         Idle("logs go to standard error"),
         "enable_syslog syslog_facility log_file log_rotate_bytes log_rotate_duration log_rotate_max_files",
@@ -122,15 +121,6 @@ const CONTENTS: &[(&str, &str)] = &[
     ("raft_logstore", "backend boltdb disable_log_cache verification wal"),
     ("reporting", "license snapshot_retention_time"),
     ("rpc", "enable_streaming"),
-    (
-        "telemetry",
-        "circonus_api_app circonus_api_token circonus_api_url circonus_broker_id circonus_broker_select_tag
-         circonus_check_display_name circonus_check_force_metric_activation circonus_check_id
-         circonus_check_instance_id circonus_check_search_tag circonus_check_tags circonus_submission_interval
-         circonus_submission_url disable_compat_1.9 disable_hostname disable_per_tenancy_usage_metrics dogstatsd_addr
-         dogstatsd_tags enable_host_metrics filter_default metrics_prefix prefix_filter prometheus_retention_time
-         retry_failed_connection statsd_address statsite_address",
-    ),
     (
         "ui_config",
         "content_path dashboard_url_templates dir enabled metrics_provider metrics_provider_files

@@ -22,7 +22,7 @@ mod tls;
 use std::{fmt::Display, net::IpAddr, ops::RangeInclusive, path::PathBuf};
 
 use legation_hcl::Input;
-use legation_host::{CommonFlags, Configured, Setting, Settings, SettingsError};
+use legation_host::{CommonFlags, Configured, Setting, Settings, SettingsError, Statsd, StatsdFlags};
 use legation_local::{CheckSettings, Definitions};
 use legation_proto::names::FOREIGN_VIRTUAL_IP;
 use legation_uplink::Enrolment;
@@ -78,6 +78,7 @@ pub(crate) struct Config {
     pub(crate) addresses: Addresses,
     pub(crate) api: ApiConfig,
     pub(crate) admin: Option<AdminConfig>,
+    pub(crate) statsd: Statsd,
     pub(crate) dns: DnsConfig,
     pub(crate) sidecar_ports: RangeInclusive<u16>,
     pub(crate) definitions: Definitions,
@@ -114,6 +115,8 @@ pub(crate) struct RunFlags {
     api: api::ApiFlags,
     #[command(flatten)]
     admin: admin::AdminFlags,
+    #[command(flatten)]
+    statsd: StatsdFlags,
     #[command(flatten)]
     dns: dns::DnsFlags,
     #[command(flatten)]
@@ -156,6 +159,7 @@ impl RunFlags {
         let addresses = self.listeners.read(settings, &files, mode);
         let api = self.api.read(settings, &addresses);
         let admin = self.admin.read(settings, mode);
+        let statsd = self.statsd.read(settings);
         let dns = self.dns.read(settings);
         foreign::account_for_all(settings.files());
 
@@ -179,6 +183,7 @@ impl RunFlags {
             addresses,
             api,
             admin,
+            statsd,
             dns,
             sidecar_ports,
             definitions,

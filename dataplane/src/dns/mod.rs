@@ -11,6 +11,7 @@ mod recursors;
 mod resolve;
 mod responder;
 mod settings;
+mod tally;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use responder::Responder;
 pub(crate) use settings::{DnsConfig, Soa};
+pub(crate) use tally::measure;
 
 /// One port, bound for both UDP and TCP.
 pub(crate) struct Sockets {

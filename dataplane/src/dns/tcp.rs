@@ -12,6 +12,7 @@ use tokio::{
 
 use super::{
     responder::{Responder, Response},
+    tally,
     wire::Transport,
 };
 
@@ -52,6 +53,7 @@ async fn converse(connection: TcpStream, responder: Arc<Responder>) -> io::Resul
     let mut replies =
         pin!(queries.map(move |query| respond(responder.clone(), query)).buffer_unordered(PIPELINE_DEPTH));
     while let Some(Some(reply)) = replies.next().await {
+        tally::count(&reply);
         timeout(IDLE_TIMEOUT, write_message(&mut writer, &reply)).await??;
     }
     Ok(())

@@ -12,6 +12,7 @@ use tokio::{io::Interest, net::UdpSocket};
 
 use super::{
     responder::{Responder, Response},
+    tally,
     wire::Transport,
 };
 
@@ -59,6 +60,7 @@ impl Socket {
 
     async fn reply(&self, query: &RecvMeta, reply: Option<Vec<u8>>) {
         let Some(contents) = reply.as_deref() else { return };
+        tally::count(contents);
         let sent = match &self.wildcard {
             None => self.socket.send_to(contents, query.addr).await.map(drop),
             Some(state) => {

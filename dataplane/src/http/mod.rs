@@ -49,7 +49,10 @@ pub use self::{
     tls::{Tls, TlsError, TlsFiles},
 };
 pub(crate) use self::{filter::InstanceFilter, request::token_in, within::Within};
-use crate::{mesh::Leaves, token_store::TokenStore};
+use crate::{
+    mesh::{Envoys, Leaves},
+    token_store::TokenStore,
+};
 
 /// Asks for a reload, and takes its warnings, or why it failed.
 pub type ReloadRequest = oneshot::Sender<Result<Vec<String>, String>>;
@@ -69,6 +72,8 @@ pub struct Context {
     pub local: Local,
     /// The mesh's certificates.
     pub leaves: Leaves,
+    /// The Envoys that xDS serves.
+    pub envoys: Envoys,
     /// The datacenter, if it was configured. Otherwise the servers say which it is.
     pub datacenter: Option<String>,
     /// Where xDS is served, if it is.

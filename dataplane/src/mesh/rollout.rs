@@ -3,6 +3,7 @@
 //! No index can say so, since each view has its own. So an inquiry waits for a barrier, has each proxy's configuration
 //! joined afresh, and then waits until Envoy has taken the snapshot that came of it.
 
+mod metrics;
 mod progress;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -44,6 +45,10 @@ struct Roll {
     streams: BTreeMap<u64, Stream>,
     /// A proxy's id, its last rejection and the time of that, oldest first. They outlast the streams.
     rejections: VecDeque<(String, String, i64)>,
+    /// How many rejections there have been.
+    rejected: u64,
+    /// How many snapshots have gone to the xDS sessions.
+    offered: u64,
 }
 
 #[derive(Debug)]
@@ -72,9 +77,10 @@ impl Envoys {
     }
 
     pub(super) fn note_uptake(&self, caller: &Caller, uptake: &Uptake) {
-        self.roll.send_modify(|Roll { streams, rejections, .. }| {
+        self.roll.send_modify(|Roll { streams, rejections, rejected, .. }| {
             let Some(stream) = streams.get_mut(&caller.stream) else { return };
             let Some(rejection) = stream.progress.take(uptake, Instant::now()) else { return };
+            *rejected += 1;
             rejections.retain(|(proxy_id, ..)| *proxy_id != caller.proxy_id);
             if rejections.len() == REJECTIONS_KEPT {
                 rejections.pop_front();
@@ -198,6 +204,10 @@ impl Seat<'_> {
 
     /// Notes a whole snapshot, which goes to Envoy if it is new.
     pub(super) fn joined(&self, round: u64, is_new: bool) {
+        self.roll.send_if_modified(|roll| {
+            roll.offered += u64::from(is_new);
+            false
+        });
         self.edit(|progress| progress.joined(round, is_new, Instant::now()));
     }
 

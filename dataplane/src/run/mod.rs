@@ -25,6 +25,7 @@ use crate::{
     dns, http,
     login::AutoLogin,
     mesh::{Leaves, Mesh, MeshConfig},
+    metrics,
     token_store::TokenStore,
 };
 use error::RunError;
@@ -177,6 +178,7 @@ impl Dataplane {
             acls_presumed_off: config.acl.presumed_off,
             local: dataplane.local.clone(),
             leaves,
+            envoys: dataplane.mesh.as_ref().map(Mesh::envoys).unwrap_or_default(),
             datacenter: config.servers.datacenter,
             xds: xds_address,
             readiness: dataplane.readiness.clone(),
@@ -187,6 +189,11 @@ impl Dataplane {
         if let Some((listener, admin)) = admin.zip(config.admin) {
             let envoy = dataplane.mesh.as_ref().and_then(Mesh::envoy_admin);
             tasks.spawn_until_stopped("admin", admin::serve_forever(listener, admin, envoy, context.clone()).map(Ok));
+        }
+        if config.statsd.is_on() {
+            let (node, context) = (config.node.name.clone(), context.clone());
+            let pushing = async move { config.statsd.push_forever(&node, || metrics::measure(&context)).await };
+            tasks.spawn_until_stopped("statsd", pushing.map(Ok));
         }
         let rendering = Rendering::new(config.templates, Mode::Live, &context);
         if !http.is_empty() {

@@ -72,6 +72,12 @@ impl Hub {
         self.session(|session| session.age(view, Instant::now()))
     }
 
+    pub(crate) fn oldest_age(&self) -> Option<Duration> {
+        let (state, now) = (self.state.lock(), Instant::now());
+        let answered = state.views.iter().filter(|(_, view)| matches!(*view.borrow(), Some(Ok(_))));
+        answered.filter_map(|(&id, _)| state.session.age(id, now)).max()
+    }
+
     pub(crate) fn view_count(&self) -> usize {
         self.state.lock().views.len()
     }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use legation_host::{Condition, ReadError, Readiness};
+use legation_host::{Condition, ReadError, Readiness, metrics::Counter};
 use legation_link::{Channel, EnrolError, ServerName, Validity};
 use legation_proto::{Credential, Lag, Query, Refusal, ServerList};
 use moka::sync::Cache;
@@ -117,6 +117,7 @@ pub(crate) struct Shared {
     /// What the anonymous token may do, which also says whether ACLs are on.
     pub(crate) anonymous: View,
     pub(crate) channel: watch::Sender<Option<Channel>>,
+    connections: Counter,
     /// The views from disk, which cannot be had again until a server is reached.
     restored: Mutex<Vec<View>>,
     views_file: Option<PathBuf>,
@@ -152,6 +153,7 @@ impl Uplink {
             lingering,
             fetched: Cache::builder().max_capacity(REMEMBERED_FETCHES).time_to_live(REPEAT_WINDOW).build(),
             channel: watch::Sender::new(None),
+            connections: Counter::new(),
             views_file,
         });
         let uplink = Self { shared, credential: Arc::default() };
@@ -232,6 +234,22 @@ impl Uplink {
         self.shared.hub.status.borrow().clone()
     }
 
+    /// How many feeds have been opened.
+    pub fn connection_count(&self) -> u64 {
+        self.shared.connections.get()
+    }
+
+    /// How long ago the feed was last known to have brought all that was committed, if it ever was.
+    pub fn feed_lag(&self) -> Option<Duration> {
+        // This view is always held, and is of no other cluster.
+        self.shared.anonymous.age()
+    }
+
+    /// The greatest age of any view that has an answer.
+    pub fn oldest_view_age(&self) -> Option<Duration> {
+        self.shared.hub.oldest_age()
+    }
+
     /// The status as it changes. Borrowing from this is cheaper than [`Self::status`].
     pub fn watch_status(&self) -> watch::Receiver<Status> {
         self.shared.hub.status.subscribe()
@@ -265,6 +283,7 @@ impl Uplink {
 impl Shared {
     pub(crate) fn set_channel(&self, channel: Option<Channel>) {
         self.hub.update_status(|status| status.server = channel.as_ref().map(Channel::address));
+        self.connections.add(channel.is_some().into());
         self.channel.send_replace(channel);
     }
 }

@@ -1,4 +1,4 @@
-//! What both binaries need from their machine: settings, durable files, logs, signals and an admin port.
+//! What both binaries need from their machine: settings, durable files, logs, metrics, signals and an admin port.
 
 pub mod admin;
 mod backoff;
@@ -6,11 +6,13 @@ mod data_dir;
 mod format;
 pub mod linux;
 mod logging;
+pub mod metrics;
 mod panics;
 pub mod prometheus;
 mod readiness;
 mod settings;
 mod signals;
+mod statsd;
 
 pub use backoff::Backoff;
 pub use data_dir::{DataDir, DataDirError};
@@ -20,3 +22,4 @@ pub use panics::{abort_on_panic, contain_panic};
 pub use readiness::{Condition, Readiness};
 pub use settings::{CommonFlags, Configured, Setting, Settings, SettingsError, ValidateFlags, Written, read_secret};
 pub use signals::{ReloadSignal, StopSignals, WithdrawSignal};
+pub use statsd::{Statsd, StatsdFlags};

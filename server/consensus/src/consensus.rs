@@ -10,7 +10,7 @@ use tokio_util::sync::DropGuard;
 use tonic::service::Routes;
 
 use crate::{
-    Config, Failure, Machine, Status, StorageError, Unavailable, cluster, net, operator, requests,
+    Config, Failure, Indexes, Machine, Status, StorageError, Unavailable, cluster, net, operator, requests,
     server::Shared,
     storage::{Storage, blocking},
 };
@@ -73,6 +73,11 @@ impl Consensus {
     /// Who leads and who belongs. It changes only when one of its fields does.
     pub fn status(&self) -> watch::Receiver<Status> {
         self.server.status.subscribe()
+    }
+
+    /// How far this server's log reaches now.
+    pub fn indexes(&self) -> Indexes {
+        Indexes::of(&self.server)
     }
 
     /// How long ago this server's machine last had all that a leader with a quorum had committed. `None` if it has not

@@ -35,6 +35,6 @@ pub use error::{Failure, StorageError, Unavailable};
 pub use limits::{MAX_COMMAND_BYTES, REQUEST_DEADLINE};
 pub use machine::Machine;
 pub use recover::{Damage, OnDamage, RecoverError, Recovery, recover};
-pub use status::{Server, Status};
+pub use status::{Indexes, Server, Status};
 pub use swim::{Swim, Swimmer, next_generation};
 pub use types::ServerId;

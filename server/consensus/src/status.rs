@@ -45,6 +45,26 @@ pub struct Server {
     pub release: String,
 }
 
+/// How far one server's log reaches. Each is 0 while there is no such entry.
+#[derive(Clone, Copy, Debug)]
+pub struct Indexes {
+    /// Its last entry.
+    pub last: u64,
+    /// The last that the machine has applied.
+    pub applied: u64,
+    /// The last that its snapshot covers.
+    pub snapshot: u64,
+}
+
+impl Indexes {
+    pub(crate) fn of(server: &Shared) -> Self {
+        let metrics = server.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let [applied, snapshot] = [metrics.last_applied, metrics.snapshot].map(|id| id.map_or(0, |id| id.index));
+        Self { last: metrics.last_log_index.unwrap_or_default(), applied, snapshot }
+    }
+}
+
 impl Status {
     pub(crate) fn new(metrics: &Metrics, roster: &Roster, has_quorum: bool) -> Self {
         let membership = &metrics.membership_config;

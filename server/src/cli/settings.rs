@@ -11,7 +11,7 @@ use std::{
 
 use legation_consensus::Compaction;
 use legation_hcl::{format_duration, parse_duration};
-use legation_host::{CommonFlags, Configured, Settings, SettingsError, ValidateFlags, linux};
+use legation_host::{CommonFlags, Configured, Settings, SettingsError, StatsdFlags, ValidateFlags, linux};
 use legation_link::{CERTIFICATE_LIFETIME, ClusterKey, DEFAULT_PORT, Secrets};
 use legation_proto::{AclMode, names};
 
@@ -99,6 +99,8 @@ pub(super) struct Flags {
     #[command(flatten)]
     rates: RateFlags,
     #[command(flatten)]
+    statsd: StatsdFlags,
+    #[command(flatten)]
     common: CommonFlags,
 }
 
@@ -123,6 +125,7 @@ impl Flags {
         let (backups, compaction) = (self.backups(settings), self.compaction(settings));
         let bootstrap_from = settings.one("bootstrap-from", &self.bootstrap_from, "bootstrap_from").path();
         let acl = self.acl_mode(settings, dev);
+        let statsd = self.statsd.read(settings);
         let (rates, audit_log) =
             (self.rates.read(settings), settings.one("audit-log", &self.audit_log, "audit_log").path());
 
@@ -162,6 +165,7 @@ impl Flags {
             federation,
             listen,
             admin,
+            statsd,
             key: key?,
             dev,
             link_cert_ttl,

@@ -111,6 +111,10 @@ impl Link {
         self.subscriptions.len()
     }
 
+    pub(super) fn owed_count(&self) -> usize {
+        self.turns.len()
+    }
+
     pub(super) fn is_stranded(&self, id: u64, topic: &Topic) -> bool {
         self.subscriptions.get(&id).is_some_and(|subscription| subscription.is_stranded(topic))
     }

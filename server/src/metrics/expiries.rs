@@ -33,31 +33,31 @@ pub(super) struct Expiry {
 
 pub(super) const EXPIRIES: &[Expiry] = &[
     Expiry {
-        name: "legation_mesh_root_expiry_seconds",
+        name: "legation.mesh.root.expiry_seconds",
         help: "Time until the mesh's active root expires.",
         remedy: "replace it with `dataplane connect ca set-config`",
         lifetimes: |server| ca::root_lifetime(&server.store()).into_iter().collect(),
     },
     Expiry {
-        name: "legation_mesh_intermediate_expiry_seconds",
+        name: "legation.mesh.intermediate.expiry_seconds",
         help: "Time until the first of the operator's intermediates expires.",
         remedy: "replace it with `dataplane connect ca set-config`",
         lifetimes: |server| ca::intermediate_lifetimes(&server.store()),
     },
     Expiry {
-        name: "legation_acl_token_expiry_seconds",
+        name: "legation.acl.token_expiry_seconds",
         help: "Time until the first ACL token expires, of those that no login made.",
         remedy: "give its users another",
         lifetimes: tokens,
     },
     Expiry {
-        name: "legation_join_token_expiry_seconds",
+        name: "legation.join_token_expiry_seconds",
         help: "Time until the first replaced join token stops working.",
         remedy: "give new dataplanes the one that replaced it",
         lifetimes: trust::join_token_lifetimes,
     },
     Expiry {
-        name: "legation_link_certificate_expiry_seconds",
+        name: "legation.link.certificate_expiry_seconds",
         help: "Time until this server's certificate expires. It is renewed at half of its life.",
         remedy: "it should have been renewed, so check this host's clock",
         lifetimes: link_certificate,

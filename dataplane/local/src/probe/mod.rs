@@ -18,6 +18,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use legation_hcl::format_duration;
+use legation_host::metrics::Counter;
 use legation_proto::Health;
 use tokio::time::{self, Instant};
 
@@ -33,6 +34,9 @@ use tls::Tls;
 
 /// Access logs and rate limiters are set up to know health checks by this name.
 const AGENT: &str = "Consul Health Check";
+
+/// How often this process's checks have found each [`Health`], by its number.
+pub static PROBE_RESULTS: [Counter; 3] = [const { Counter::new() }; 3];
 
 /// What the probes of a node share.
 pub(crate) struct Prober {
@@ -64,6 +68,7 @@ impl Prober {
             // A TLS handshake's state is large, and a sleeping task should not hold room for it.
             let verdict =
                 Box::pin(async { self.once(detour().as_ref().unwrap_or(probe), output_bytes, &mut runs).await }).await;
+            PROBE_RESULTS[verdict.status as usize].add(1);
             let (result, status) = (verdict.status, report(verdict));
             time::sleep_until(pace.next(began, result, status)).await;
         }

@@ -22,7 +22,8 @@ fn each_key_with_no_meaning_gets_one_warning_that_shows_no_value() {
         dns_config { use_cache = true }
         skip_leave_on_interrupt = true"#;
     let warnings = run("--dev", file).unwrap().warnings;
-    let paths = ["encrypt", "acl.tokens.replication", "ports.serf_lan", "telemetry", "dns_config.use_cache"];
+    let paths =
+        ["encrypt", "acl.tokens.replication", "ports.serf_lan", "telemetry.circonus_api_token", "dns_config.use_cache"];
     let expected = [&paths[..], &["skip_leave_on_interrupt"]].concat();
     assert_eq!(Vec::from_iter(warnings.iter().map(|warning| warning.path.as_str())), expected);
     assert!(!format!("{warnings:?}").contains("hush"));

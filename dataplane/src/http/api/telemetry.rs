@@ -1,121 +1,31 @@
 //! `/v1/agent`: this dataplane's metrics and its log.
 
-use std::time::{Duration, SystemTime};
+use std::collections::BTreeMap;
 
-use futures_util::{FutureExt, StreamExt, stream};
-use legation_host::{LogLevel, LogMonitor, linux, prometheus};
-use legation_proto::{Access, Health, Permissions, Query, Subject};
-use legation_uplink::Slot;
+use futures_util::{StreamExt, stream};
+use legation_host::{
+    LogLevel, LogMonitor,
+    metrics::{Sample, Samples},
+    prometheus,
+};
+use legation_proto::{Access, Subject};
 use serde::Serialize;
+use serde_json::Value;
 use time::OffsetDateTime;
 
-use crate::http::{
-    Context,
-    error::{Error, Result},
-    json::Empty,
-    reply::{Reply, TEXT},
-    request::Request,
+use crate::{
+    http::{
+        Context,
+        error::{Error, Result},
+        json::Empty,
+        reply::{Reply, TEXT},
+        request::Request,
+    },
+    metrics::measure,
 };
 
 /// What a Prometheus server lists among the types that it accepts.
 const SCRAPER_ACCEPTS: [&str; 2] = ["application/openmetrics-text", "version=0.0.4"];
-
-/// Something that is measured when it is asked for.
-struct Gauge {
-    /// With dots, as Consul's JSON has them.
-    name: &'static str,
-    help: &'static str,
-    measure: fn(&Context) -> Option<u64>,
-}
-
-const GAUGES: &[Gauge] = &[
-    Gauge {
-        name: "legation.agent.services",
-        help: "Services registered on this node.",
-        measure: |context| count(context.local.state().services()),
-    },
-    Gauge {
-        name: "legation.agent.checks.passing",
-        help: "Checks on this node that pass.",
-        measure: |context| checks(context, Health::Passing),
-    },
-    Gauge {
-        name: "legation.agent.checks.warning",
-        help: "Checks on this node that warn.",
-        measure: |context| checks(context, Health::Warning),
-    },
-    Gauge {
-        name: "legation.agent.checks.critical",
-        help: "Checks on this node that are critical.",
-        measure: |context| checks(context, Health::Critical),
-    },
-    Gauge {
-        name: "legation.link.certificate_expiry_seconds",
-        help: "Time until this node's certificate expires. It is renewed at half of its life.",
-        measure: |context| Some(context.uplink.certificate_validity()?.left_at(SystemTime::now()).as_secs()),
-    },
-    Gauge {
-        name: "legation.acl.token_expiry_seconds",
-        help: "Time until the default token expires, if it does. It is 0 for one that is refused.",
-        measure: default_tokens_seconds_left,
-    },
-    Gauge {
-        name: "legation.link.connected",
-        help: "Whether a server holds this dataplane's feed.",
-        measure: |context| Some(context.uplink.status().server.is_some().into()),
-    },
-    Gauge {
-        name: "legation.link.known_leader",
-        help: "Whether this dataplane is in touch with a leader.",
-        measure: |context| Some(context.uplink.status().known_leader().into()),
-    },
-    Gauge {
-        name: "legation.link.known_servers",
-        help: "Servers in the cluster, as last heard.",
-        measure: |context| count(context.uplink.status().servers.servers.iter()),
-    },
-    Gauge {
-        name: "legation.link.views",
-        help: "Queries that this dataplane is subscribed to.",
-        measure: |context| context.uplink.view_count().try_into().ok(),
-    },
-    Gauge {
-        name: "legation.mesh.leaf.expiry_seconds",
-        help: "Time until the first of this dataplane's leaf certificates expires.",
-        measure: |context| context.leaves.seconds_until(|leaf| leaf.not_after_unix),
-    },
-    Gauge {
-        name: "legation.mesh.root.expiry_seconds",
-        help: "Time until the first of the roots of this dataplane's leaves expires.",
-        measure: |context| context.leaves.seconds_until(|leaf| leaf.root_not_after_unix),
-    },
-    Gauge {
-        name: "legation.runtime.resident_bytes",
-        help: "The size of this process in memory.",
-        measure: |_| linux::resident_bytes(),
-    },
-    Gauge {
-        name: "legation.runtime.tasks",
-        help: "Tasks that have not ended.",
-        measure: |_| tokio::runtime::Handle::current().metrics().num_alive_tasks().try_into().ok(),
-    },
-];
-
-fn default_tokens_seconds_left(context: &Context) -> Option<u64> {
-    let view = context.tokens.uplink(Slot::Default).view(Query::permissions());
-    let Ok(answer) = view.loaded().now_or_never()? else { return Some(0) };
-    let expires = answer.first::<Permissions>()?.token.as_ref()?.expires_unix_millis;
-    let left = (SystemTime::UNIX_EPOCH + Duration::from_millis(expires)).duration_since(SystemTime::now());
-    (expires > 0).then(|| left.unwrap_or_default().as_secs())
-}
-
-fn checks(context: &Context, status: Health) -> Option<u64> {
-    count(context.local.state().checks().filter(|check| check.status() == status))
-}
-
-fn count(items: impl Iterator) -> Option<u64> {
-    items.count().try_into().ok()
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -123,18 +33,37 @@ struct Summary {
     timestamp: String,
     gauges: Vec<Measured>,
     points: [Empty; 0],
-    counters: [Empty; 0],
+    counters: Vec<Measured>,
     samples: [Empty; 0],
 }
 
+/// A gauge has a `Value`. A counter has a `Count` and a `Sum`, which are both all that it has counted.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Measured {
     name: &'static str,
-    #[serde(skip)]
-    help: &'static str,
-    value: u64,
-    labels: Empty,
+    #[serde(flatten)]
+    amounts: BTreeMap<&'static str, Value>,
+    labels: BTreeMap<&'static str, &'static str>,
+}
+
+impl Summary {
+    fn of(Samples(samples): Samples) -> Self {
+        let of_kind = |is_counter, keys| {
+            let samples = samples.iter().filter(|sample| sample.is_counter() == is_counter);
+            samples.map(|sample| Measured::new(sample, keys)).collect()
+        };
+        let (gauges, counters) = (of_kind(false, &["Value"][..]), of_kind(true, &["Count", "Sum"][..]));
+        Self { timestamp: as_go_prints(OffsetDateTime::now_utc()), gauges, points: [], counters, samples: [] }
+    }
+}
+
+impl Measured {
+    fn new(&Sample { name, label, value, .. }: &Sample, keys: &[&'static str]) -> Self {
+        // Go refuses `1.0` for an integer.
+        let amount = || if value.fract() == 0.0 { Value::from(value as u64) } else { Value::from(value) };
+        Self { name, amounts: keys.iter().map(|&key| (key, amount())).collect(), labels: label.into_iter().collect() }
+    }
 }
 
 pub(in crate::http) async fn metrics(request: Request) -> Result<Reply> {
@@ -142,24 +71,14 @@ pub(in crate::http) async fn metrics(request: Request) -> Result<Reply> {
     let is_scraper = SCRAPER_ACCEPTS.iter().any(|kind| request.accept.contains(kind));
     match request.params.text("format").or(is_scraper.then_some("prometheus")) {
         Some("prometheus") => Ok(Reply::whole(prometheus::CONTENT_TYPE, own_metrics(&request.context))),
-        Some("json") | None => {
-            let (timestamp, gauges) = (as_go_prints(OffsetDateTime::now_utc()), measure_all(&request.context));
-            Ok(Reply::json(&Summary { timestamp, gauges, points: [], counters: [], samples: [] }))
-        }
+        Some("json") | None => Ok(Reply::json(&Summary::of(measure(&request.context)))),
         Some(other) => Err(Error::invalid(format!("?format must be prometheus or json, not {other:?}"))),
     }
 }
 
-fn measure_all(context: &Context) -> Vec<Measured> {
-    let measured = |&Gauge { name, help, measure }: &Gauge| {
-        Some(Measured { name, help, value: measure(context)?, labels: Empty {} })
-    };
-    GAUGES.iter().filter_map(measured).collect()
-}
-
 /// The dataplane's metrics, in Prometheus's text format.
 pub(crate) fn own_metrics(context: &Context) -> String {
-    measure_all(context).iter().map(|gauge| prometheus::metric(gauge.name, gauge.help, gauge.value)).collect()
+    prometheus::exposition(&measure(context))
 }
 
 fn as_go_prints(utc: OffsetDateTime) -> String {

@@ -1,5 +1,7 @@
 //! How far one Envoy is, with no sockets and no clock.
 
+use std::time::Duration;
+
 use legation_proto::{Finding, ProxyState};
 use legation_xds::Uptake;
 use tokio::time::Instant;
@@ -54,8 +56,15 @@ impl Progress {
             (_, Some((_, older))) => return Finding::new(ProxyState::Current, format!("from before, {older}")),
             _ => return Finding::new(ProxyState::Current, ""),
         };
-        let lag_millis = self.behind_since.map_or(0, |since| now.duration_since(since).as_millis() as u64);
-        Finding { lag_millis, ..Finding::new(state, reason) }
+        Finding { lag_millis: self.lag(now).as_millis() as u64, ..Finding::new(state, reason) }
+    }
+
+    pub(super) fn lag(&self, now: Instant) -> Duration {
+        self.behind_since.map_or(Duration::ZERO, |since| now.duration_since(since))
+    }
+
+    pub(super) fn is_rejecting(&self) -> bool {
+        self.uptake.rejected.is_some()
     }
 
     fn review(&mut self, now: Instant) {
@@ -66,8 +75,6 @@ impl Progress {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use ProxyState::{Behind, Current, Rejected};
     use legation_xds::{Kind, Rejection};
 
