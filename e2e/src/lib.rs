@@ -49,7 +49,7 @@ pub use load::{Writer, repeating, wait_for_progress};
 pub use node::{Exit, Node};
 pub use programs::{
     binary, busybox, consul, envoy, etcd, example, grpc_python, grpcurl, kube_apiserver, oidc_provider, prometheus,
-    unbound,
+    promtool, unbound,
 };
 pub use programs::{haproxy, nginx, vault};
 pub use relay::TcpRelay;

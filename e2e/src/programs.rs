@@ -49,6 +49,11 @@ pub fn prometheus() -> PathBuf {
     peer("PROMETHEUS_BIN", "e2e/run --all")
 }
 
+/// Prometheus's promtool, from `PROMTOOL_BIN`.
+pub fn promtool() -> PathBuf {
+    peer("PROMTOOL_BIN", "e2e/run --all")
+}
+
 /// etcd, from `ETCD_BIN`.
 pub fn etcd() -> PathBuf {
     peer("ETCD_BIN", "e2e/run --all")

@@ -11,6 +11,7 @@ mod client;
 mod config;
 mod connect;
 mod data;
+mod debug;
 mod error;
 mod explain;
 mod intention;
@@ -65,6 +66,8 @@ enum Commands {
     Members(Invocation<members::Members>),
     /// Show a dataplane's counters
     Info(Invocation<agent::Info>),
+    /// Write a support bundle: a dataplane's state, metrics and log, with no secrets
+    Debug(Invocation<debug::Debug>),
     /// Print a query's answer, or run a handler each time that it changes
     Watch(Invocation<watch::Watch>),
     /// Run a program while holding a lock, or a place in a semaphore
@@ -121,6 +124,7 @@ impl Command {
             Commands::Maint(command) => command.run(),
             Commands::Members(command) => command.run(),
             Commands::Info(command) => command.run(),
+            Commands::Debug(command) => command.run(),
             Commands::Watch(command) => command.run(),
             Commands::Lock(command) => command.run(),
             Commands::Event(command) => command.run(),

@@ -28,6 +28,7 @@ mod link;
 mod liveness;
 mod login;
 mod membership;
+mod metrics;
 mod newcomer;
 mod operator;
 mod outage;

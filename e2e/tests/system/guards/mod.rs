@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use legation_e2e::Http;
 use serde_json::json;
 
-fn in_project(path: &str) -> PathBuf {
+pub(crate) fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
