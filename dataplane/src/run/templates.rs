@@ -135,6 +135,7 @@ fn open(config: &RenderConfig) -> Result<(Context, Option<AutoLogin>), RunError>
         token_store,
         acls_presumed_off: acl.presumed_off,
         local,
+        envoys: Default::default(),
         datacenter: servers.datacenter.clone(),
         xds: None,
         readiness,
