@@ -26,7 +26,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Context, Options,
+    Context, Options, cross_site,
     error::Error,
     listener::Stream,
     paced::Paced,
@@ -136,6 +136,8 @@ impl Connection {
     fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Response<Outgoing>> + use<> {
         let options = self.options.clone();
         let admitted = options.guard.admit(request.method(), request.uri().path(), self.client);
+        let acl_mode = || self.context.uplink.acl_mode();
+        let admitted = admitted.and_then(|()| cross_site::admit(&request, &options.response_headers, acl_mode));
         routes::answer(Upload::of(request), admitted, self.context.clone(), self.stop.clone())
             .map(move |reply| respond(reply, &options))
     }

@@ -7,6 +7,7 @@
 mod api;
 mod body;
 mod connection;
+mod cross_site;
 mod door;
 mod error;
 mod filter;

@@ -137,7 +137,7 @@ impl Request {
 }
 
 /// The request's token, from wherever Consul takes one. It is empty if there is none.
-fn token<'a>(headers: &'a HeaderMap, params: &'a Params) -> &'a str {
+pub(super) fn token<'a>(headers: &'a HeaderMap, params: &'a Params) -> &'a str {
     params.text("token").unwrap_or_else(|| token_in(headers))
 }
 
