@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use legation_hcl::{Fields, Input};
 use legation_host::Settings;
 
-use super::{Addresses, tls::TlsFlags};
+use super::{Address, Addresses, foreign, tls::TlsFlags};
 use crate::http::{Guard, Options, SocketAccess};
 
 /// A wrong value in one of these would garble the response.
@@ -34,11 +34,15 @@ pub(crate) struct ApiConfig {
     /// What a reload can change.
     pub(crate) options: Options,
     pub(crate) socket_access: SocketAccess,
+    pub(crate) serves_ui: bool,
 }
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The HTTP API")]
 pub(super) struct ApiFlags {
+    /// Whether to serve the web UI at /ui/ [default: true if the API is only on loopback]
+    #[arg(long, value_name = "true|false", num_args = 0..=1, default_missing_value = "true")]
+    ui: Option<String>,
     /// How many connections one IP address may hold [default: 0, for no limit of its own]
     #[arg(long, value_name = "COUNT")]
     http_max_conns_per_client: Option<String>,
@@ -65,7 +69,28 @@ impl ApiFlags {
             guard,
             connections_per_client: self.read_connections_per_client(settings),
         };
-        ApiConfig { options, socket_access: self.read_socket_access(settings) }
+        ApiConfig {
+            options,
+            socket_access: self.read_socket_access(settings),
+            serves_ui: self.read_ui(settings, addresses),
+        }
+    }
+
+    fn read_ui(&self, settings: &mut Settings, addresses: &Addresses) -> bool {
+        let older_key = settings.files().get("ui");
+        let in_block = settings.files().with("ui_config", |input| {
+            input.fields(|fields| {
+                foreign::account_for(fields, "ui_config");
+                fields.get("enabled")
+            })?
+        });
+        let setting = settings.nested("ui", &self.ui, in_block.or(older_key));
+        let is_exposed = |address: &Address| matches!(address, Address::Ip(at) if !at.ip().is_loopback());
+        if setting.is_given() {
+            setting.is_on()
+        } else {
+            !addresses.http.iter().chain(&addresses.https).any(is_exposed)
+        }
     }
 
     /// As in Consul, 0 or less is no limit.

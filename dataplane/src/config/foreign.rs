@@ -69,7 +69,12 @@ const KEYS: &[(Fate, &str)] = &[
         Idle("a dataplane's copy of the catalog is always streamed"),
         "cache discovery_max_stale use_streaming_backend dns_config.use_cache dns_config.cache_max_age",
     ),
-    (Idle("there is no web UI"), "ui ui_config ui_content_path ui_dir"),
+    (Idle("the UI is built in, and is always at /ui/"), "ui_content_path ui_dir ui_config.content_path ui_config.dir"),
+    (
+        Idle("the UI shows no metrics"),
+        "ui_config.dashboard_url_templates ui_config.metrics_provider ui_config.metrics_provider_files
+         ui_config.metrics_provider_options_json ui_config.metrics_proxy",
+    ),
     (
         Idle("logs go to standard error"),
         "enable_syslog syslog_facility log_file log_rotate_bytes log_rotate_duration log_rotate_max_files",
@@ -121,11 +126,6 @@ const CONTENTS: &[(&str, &str)] = &[
     ("raft_logstore", "backend boltdb disable_log_cache verification wal"),
     ("reporting", "license snapshot_retention_time"),
     ("rpc", "enable_streaming"),
-    (
-        "ui_config",
-        "content_path dashboard_url_templates dir enabled metrics_provider metrics_provider_files
-         metrics_provider_options_json metrics_proxy",
-    ),
     ("ui_config.metrics_proxy", "add_headers base_url path_allowlist"),
     ("xds", "update_max_per_second"),
 ];

@@ -79,6 +79,8 @@ pub struct Context {
     pub datacenter: Option<String>,
     /// Where xDS is served, if it is.
     pub xds: Option<SocketAddr>,
+    /// Whether the UI is on.
+    pub serves_ui: bool,
     /// What `GET /ready` reports.
     pub readiness: Readiness,
     /// Which events were meant for this node.

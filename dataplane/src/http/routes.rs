@@ -14,7 +14,7 @@ use super::{
     api::{
         acl, agent, agent_token, catalog, config, connect, coordinate, discovery_chain, dry_run, event, explain,
         gateways, health, intentions, keyring, kv, members, operator, own_checks, own_services, peering, query,
-        resources, rollout, session, snapshot, status, telemetry, tenancy, timeline, txn, watch,
+        resources, rollout, session, snapshot, status, telemetry, tenancy, timeline, txn, ui, watch,
     },
     error::{Error, Result},
     gzip,
@@ -60,6 +60,8 @@ macro_rules! routes {
 static ROUTES: &[Route] = routes! {
     GET    "/"                                          => status::banner,
     GET    "/ready"                                     => status::ready,
+    GET    "/ui"                                        => ui::entrance,
+    GET    "/ui/{file?}"                                => ui::file,
     GET    "/v1/status/leader"                          => status::leader,
     GET    "/v1/status/peers"                           => status::peers,
 
@@ -174,6 +176,9 @@ static ROUTES: &[Route] = routes! {
 
     GET    "/v1/watch/kv/{prefix?}"                     => watch::kv,
     GET    "/v1/watch/health/service/{service}"         => watch::health,
+    GET    "/v1/watch/health/state/{state}"             => watch::checks,
+    GET    "/v1/watch/catalog/nodes"                    => watch::nodes,
+    GET    "/v1/watch/catalog/service/{service?}"       => watch::instances,
 
     PUT    "/v1/session/create"                         => session::create,
     PUT    "/v1/session/renew/{session id}"             => session::renew,

@@ -181,6 +181,7 @@ impl Dataplane {
             envoys: dataplane.mesh.as_ref().map(Mesh::envoys).unwrap_or_default(),
             datacenter: config.servers.datacenter,
             xds: xds_address,
+            serves_ui: config.api.serves_ui,
             readiness: dataplane.readiness.clone(),
             events: http::Inbox::default(),
             leave: dataplane.leave.clone(),

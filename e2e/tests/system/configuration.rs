@@ -48,7 +48,7 @@ fn a_consul_client_agents_file_needs_only_a_join_token() {
     assert_eq!(fs::read_to_string(cluster.site.path("edge.pid")).unwrap(), edge.pid().to_string());
 
     let log = edge.stop().log;
-    assert_eq!(log.matches("has no effect").count(), 4, "{log}");
+    assert_eq!(log.matches("has no effect").count(), 3, "{log}");
     assert!(!log.contains("c2VjcmV0") && !cluster.site.path("edge.pid").exists());
 }
 
@@ -60,9 +60,11 @@ fn validate_takes_files_and_folders_and_lists_every_fault() {
     let fragment = validate(&site, "dataplane", "conf.d");
     assert_eq!((fragment.code, fragment.log.as_str()), (Some(0), ""));
 
-    site.write("node.hcl", "data_dir = \"data\"\nui = true");
+    site.write("node.hcl", "data_dir = \"data\"\nui_dir = \"ui\"");
     let partial = validate(&site, "dataplane", "node.hcl conf.d");
-    assert!(partial.log.contains("warning: node.hcl:2: ui:") && partial.log.contains("warning: --join-token-file:"));
+    assert!(
+        partial.log.contains("warning: node.hcl:2: ui_dir:") && partial.log.contains("warning: --join-token-file:")
+    );
     assert_eq!(partial.ok(), "The configuration is valid.\n");
     let quiet = validate(&site, "dataplane", "--quiet node.hcl");
     assert_eq!((quiet.code, quiet.output + &quiet.log), (Some(0), String::new()));

@@ -41,6 +41,9 @@ fn a_kept_demo_serves_until_it_is_stopped() {
     let demo = demo(&site).args(["--keep"]).spawn();
     let output = eventually_some("the things to try", || Some(demo.output()).filter(|text| text.contains("tail -f")));
     assert_eq!(Http::new(upstream(&output)).get("/").text(), "hello from api\n");
+    let (host, path) = output.split_once("The UI is at http://").unwrap().1.split_once('/').unwrap();
+    let page = Http::new(host.parse().unwrap()).get(&format!("/{}", path.lines().next().unwrap()));
+    assert!(page.ok().text().contains("<title>Legation</title>"));
     assert_eq!(demo.stop().code, Some(130));
     assert_cleaned_up(&site, upstream(&output));
 }

@@ -50,9 +50,9 @@ fn a_bad_reload_changes_nothing_and_says_why() {
 #[test]
 fn a_change_that_takes_a_restart_is_named() {
     let cluster = Cluster::start(1);
-    let edge = start(&cluster, "ports { sidecar_min_port = 21000 } ui = true");
+    let edge = start(&cluster, "ports { sidecar_min_port = 21000 } enable_debug = true");
     assert_eq!(edge.http().put("/v1/agent/reload", "").ok().header("warning"), None);
-    cluster.site.write("node.hcl", format!("ports {{ sidecar_min_port = 21001 }} ui = false {WEB}"));
+    cluster.site.write("node.hcl", format!("ports {{ sidecar_min_port = 21001 }} enable_debug = false {WEB}"));
     let reply = edge.http().put("/v1/agent/reload", "").ok();
     assert!(reply.header("warning").unwrap().contains("ports.sidecar_min_port has changed, which takes a restart"));
     assert_eq!(edge.log().matches("takes a restart").count(), 1);

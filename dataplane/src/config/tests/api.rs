@@ -76,7 +76,7 @@ fn sockets_headers_and_limits_take_consuls_keys() {
         unix_sockets { mode = "0660", user = "root", group = 7 }
         http_config { response_headers { "Access-Control-Allow-Origin" = "*" } }
         limits { http_max_conns_per_client = 200 }"#;
-    let ApiConfig { options, socket_access } = dev("", file).api;
+    let ApiConfig { options, socket_access, .. } = dev("", file).api;
     assert_eq!(socket_access, SocketAccess { mode: Some(0o660), user: Some(0), group: Some(7) });
     assert_eq!(options.response_headers["access-control-allow-origin"], "*");
     assert_eq!(options.connections_per_client, Some(200));
@@ -100,4 +100,20 @@ fn what_would_garble_or_expose_the_api_is_refused() {
             "@/c.hcl:4: http_config.allow_write_http_from[0]: \"127.0.0.1\" is not a network",
         ],
     );
+}
+
+#[test]
+fn the_ui_is_on_while_the_api_is_on_loopback_unless_a_setting_says_otherwise() {
+    let node = "--node a --advertise 127.0.0.1 --data-dir @ --join-token-file @/join.token --server 127.0.0.1";
+    for (words, file, expected) in [
+        ("", "", true),
+        ("--http 127.0.0.1 --http 0.0.0.0:8510", "", false),
+        ("--http 0.0.0.0 --ui", "", true),
+        ("--http 0.0.0.0", "ui = true", true),
+        ("", "ui = true ui_config { enabled = false }", false),
+        ("--ui false", "ui_config { enabled = true }", false),
+    ] {
+        assert_eq!(run(&format!("{node} {words}"), file).unwrap().value.api.serves_ui, expected, "{words} {file}");
+    }
+    assert_faults(&remarks("", "ui_config { dir = \"x\" }"), &["@/c.hcl:1: ui_config.dir: has no effect"]);
 }

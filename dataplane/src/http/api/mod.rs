@@ -31,6 +31,7 @@ pub(super) mod telemetry;
 pub(super) mod tenancy;
 pub(super) mod timeline;
 pub(super) mod txn;
+pub(super) mod ui;
 pub(super) mod watch;
 
 /// Decodes a request body as a handler would, with its faults as text.

@@ -132,3 +132,27 @@ fn only_a_stale_stream_outlasts_the_servers() {
     assert_eq!(current.paragraph(), NONE);
     assert_eq!(stale.paragraph(), [": keep-alive"]);
 }
+
+#[test]
+fn nodes_instances_and_checks_stream_the_rows_of_their_plain_routes() {
+    let api = Api::start();
+    let rack = json!({"Node": "rack", "Address": "127.0.0.9", "Service": {"Service": "db"}, "Check": {"Name": "up"}});
+    api.http.put("/v1/catalog/register", rack).ok();
+    let streams = [
+        ("catalog/nodes", json!({"Node": "rack"})),
+        ("catalog/service/", json!({"Node": "rack", "ServiceID": "db"})),
+        ("catalog/service/db", json!({"Node": "rack", "ServiceID": "db"})),
+        ("health/state/critical", json!({"Node": "rack", "CheckID": "up"})),
+    ];
+    let opened = streams.map(|(route, deleted)| {
+        let mut events = Events::open(&api, &format!("/v1/watch/{route}?filter=Node==rack"), None);
+        let plain = if route.ends_with('/') { "catalog/service/db" } else { route };
+        assert_eq!(events.next().data, api.http.get(&format!("/v1/{plain}?filter=Node==rack")).json());
+        (events, deleted)
+    });
+    api.http.put("/v1/catalog/deregister", json!({"Node": "rack"})).ok();
+    for (mut events, deleted) in opened {
+        assert_eq!(events.next().data, json!({"Set": [], "Deleted": [deleted]}));
+    }
+    assert_eq!(api.http.get("/v1/watch/health/state/poorly").status, 400);
+}
