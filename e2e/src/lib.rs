@@ -12,6 +12,7 @@
 //! test started is killed when it is dropped, and a failing test prints its processes' logs. Helpers panic on failure.
 
 mod app;
+mod browser;
 mod cluster;
 mod dns;
 mod docker;
@@ -35,6 +36,7 @@ mod wait;
 mod workload;
 
 pub use app::App;
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use dns::Dns;
 pub use docker::{Images, Janitor, Network, attempt, docker, succeed, unique_name};

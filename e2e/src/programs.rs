@@ -29,6 +29,11 @@ pub fn busybox() -> PathBuf {
     peer("BUSYBOX_BIN", "e2e/run --all")
 }
 
+/// Chromium, from `CHROMIUM_BIN`.
+pub(crate) fn chromium() -> PathBuf {
+    peer("CHROMIUM_BIN", "e2e/run --all")
+}
+
 /// A Python that has grpcio-health-checking, from `GRPC_PYTHON`.
 pub fn grpc_python() -> PathBuf {
     peer("GRPC_PYTHON", "e2e/run --all")

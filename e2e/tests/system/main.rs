@@ -47,3 +47,4 @@ mod templates;
 mod tenancy;
 mod traffic;
 mod transparent;
+mod ui;
