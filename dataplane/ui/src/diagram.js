@@ -121,13 +121,15 @@ function drawArrow({ tone, label, hint, isDashed }, way) {
     const bend = (way[step].x + leaves + x + enters) / 2;
     path += `H${way[step].x + leaves}C${bend} ${way[step].y + drop} ${bend} ${y + drop} ${x + enters - 7 * heading} ${y + drop}`;
   }
-  const middle = { x: (way[way.length - 2].x + leaves + last.x + enters) / 2, y: (way[way.length - 2].y + last.y) / 2 };
+  // A label is a third of the way along the last curve, since arrows cross in the middle.
+  const [fromX, fromY] = [way[way.length - 2].x + leaves, way[way.length - 2].y];
+  const spot = { x: fromX + 0.37 * (last.x + enters - fromX), y: fromY + 0.26 * (last.y - fromY) + drop + 4 };
   return svg(
     "g",
     { class: `arrow ${tone}${isDashed ? " dashed" : ""}` },
     hint && svg("title", {}, hint),
     svg("path", { d: path, class: "line" }),
     svg("path", { d: `M${last.x + enters} ${last.y + drop}l${-8 * heading} -4.5v9z` }),
-    label && svg("text", { x: middle.x, y: middle.y + drop + 4 }, label),
+    label && svg("text", spot, label),
   );
 }

@@ -32,7 +32,7 @@ export function timeline(visit, service) {
       Time: (change) => moment(change.Time),
       What: subject,
       Node: ({ Node }) => Node && link("node", Node),
-      Change: ({ From, To, Output = "" }) => [state(From), muted(" → "), state(To), output(Output)],
+      Change: outcome,
     },
   });
   const update = () => {
@@ -73,6 +73,12 @@ function subject({ Kind, ServiceName, ServiceID, CheckID, EntryKind, Name }) {
   return [owner, html("div", {}, muted(what))];
 }
 
-function state(word = "absent") {
+/** @param {Change} change */
+function outcome({ Kind, From, To, Output = "" }) {
+  if (Kind === "health") return [status(From), muted(" → "), status(To), output(Output)];
+  return From === To ? "changed" : To === "absent" ? "removed" : To;
+}
+
+function status(word = "no check") {
   return badge(word === "passing" || word === "warning" || word === "critical" ? word : "neutral", word);
 }

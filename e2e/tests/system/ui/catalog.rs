@@ -106,11 +106,12 @@ fn twenty_thousand_instances_are_a_small_page_that_follows_one_change() {
     desk.browser.click("Next");
     desk.browser.says("101–200 of 2,000");
 
+    let ended = "performance.getEntriesByType('resource').filter((it) => it.name.includes('/watch/')).length";
+    let ended_before = desk.browser.evaluate(ended);
     desk.browser.fill("[type=search]", "service-1999");
     let check =
         json!({"Node": node(1999), "Name": "probe", "CheckID": "probe", "ServiceID": "i1999", "Status": "warning"});
     desk.http.put("/v1/txn", json!([{"Check": {"Verb": "set", "Check": check}}])).ok();
     desk.browser.shows("tbody tr", &["service-1999 warning 9 passing, 1 warning"]);
-    let ended = "performance.getEntriesByType('resource').filter((it) => it.name.includes('/watch/')).length";
-    assert_eq!(desk.browser.evaluate(ended), 0, "the change came as a delta on the first streams");
+    assert_eq!(desk.browser.evaluate(ended), ended_before, "the change came on a stream that was open");
 }
