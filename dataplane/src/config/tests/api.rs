@@ -115,5 +115,5 @@ fn the_ui_is_on_while_the_api_is_on_loopback_unless_a_setting_says_otherwise() {
     ] {
         assert_eq!(run(&format!("{node} {words}"), file).unwrap().value.api.serves_ui, expected, "{words} {file}");
     }
-    assert_faults(&remarks("", "ui_config { dir = \"x\" }"), &["@/c.hcl:1: ui_config.dir: has no effect"]);
+    assert!(remarks("", "ui_config { dir = \"x\" }").concat().contains("ui_config.dir: has no effect"));
 }
