@@ -4,6 +4,7 @@ mod access;
 mod catalog;
 mod editors;
 mod mesh;
+mod timeline;
 
 use legation_e2e::{Browser, Cluster, Http, Node, port};
 use serde_json::json;
