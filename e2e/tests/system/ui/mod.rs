@@ -6,7 +6,7 @@ mod editors;
 mod mesh;
 mod timeline;
 
-use legation_e2e::{Browser, Cluster, Http, Node, port};
+use legation_e2e::{Browser, Cluster, Http, Node, port, sandboxed};
 use serde_json::json;
 
 /// A dataplane, and a browser to open its UI with. Any exception or breach of the security policy fails the test.
@@ -18,10 +18,17 @@ struct Desk {
 }
 
 impl Desk {
-    fn at(cluster: Cluster) -> Self {
-        let edge = cluster.dataplane_named("edge").start();
-        let browser = Browser::start(&cluster.site, Some(&format!("rebound.test {}", edge.ip())));
-        Self { browser, http: edge.http().with_token(&cluster.admin_token()), edge, cluster }
+    /// The test gets a network of its own, because Chromium drops its requests whenever an address comes or goes,
+    /// as they do while other tests start containers.
+    fn at(start: fn(usize) -> Cluster, test: impl FnOnce(&mut Self)) {
+        sandboxed(|_| {
+            let cluster = start(1);
+            let edge = cluster.dataplane_named("edge").start();
+            let browser = Browser::start(&cluster.site, Some(&format!("rebound.test {}", edge.ip())));
+            let mut desk = Self { browser, http: edge.http().with_token(&cluster.admin_token()), edge, cluster };
+            test(&mut desk);
+            assert_eq!(desk.browser.faults(), [""; 0]);
+        });
     }
 
     fn open(&mut self, page: &str) {
@@ -42,13 +49,5 @@ impl Desk {
     fn pick_next(&mut self, name: &str) {
         self.browser.evaluate(&format!("document.querySelector('select[name={name}]').focus()"));
         self.browser.press("ArrowDown");
-    }
-}
-
-impl Drop for Desk {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            assert_eq!(self.browser.faults(), [""; 0]);
-        }
     }
 }
