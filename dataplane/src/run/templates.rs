@@ -138,6 +138,7 @@ fn open(config: &RenderConfig) -> Result<(Context, Option<AutoLogin>), RunError>
         envoys: Default::default(),
         datacenter: servers.datacenter.clone(),
         xds: None,
+        serves_ui: false,
         readiness,
         events: Inbox::default(),
         leave: CancellationToken::new(),
