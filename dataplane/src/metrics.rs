@@ -17,6 +17,7 @@ pub(crate) fn measure(context: &Context) -> Samples {
     of_expiries(context, &mut samples);
     dns::measure(&mut samples);
     context.envoys.measure(&mut samples);
+    legation_template::measure(&mut samples);
     samples.add("legation.runtime.resident_bytes", "The size of this process in memory.", linux::resident_bytes());
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
     samples.add("legation.runtime.tasks", "Tasks that have not ended.", tasks);

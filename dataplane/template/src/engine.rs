@@ -15,6 +15,7 @@ use crate::{
     Error,
     children::Progress,
     install::{Installed, Output},
+    metrics,
     plan::Plan,
     protocol::{Job, Outcome},
     renderer::Renderer,
@@ -128,6 +129,7 @@ impl Engine {
         if *source == Source::Statistics {
             reading = Reading::Found(self.plan.statistics().to_string().into());
         }
+        metrics::FAILED_READS.add(matches!(reading, Reading::Failed(_)).into());
         let news = self.plan.heard(source, &reading, Instant::now());
         if let (Reading::Failed(cause), true) = (&reading, news.is_outage) {
             warn!("cannot read {:?}, so its last answer stays: {cause:?}", source.to_string());
@@ -171,6 +173,7 @@ impl Engine {
                 (entry.remembered, entry.renderings) = (remembered, entry.renderings + 1)
             }
         }
+        metrics::RENDERINGS.add(1);
         self.plan.set_busy(place, true);
         if self.mode == Mode::DryRun {
             (entry.shown, entry.is_ready) = (bytes, true);
@@ -192,6 +195,7 @@ impl Engine {
         let entry = &mut self.templates[place];
         (entry.is_ready, entry.owes_command) = (true, command.is_err());
         if is_changed {
+            metrics::WRITES.add(1);
             info!("wrote {}", entry.template.files.destination);
             self.round_began.get_or_insert_with(Instant::now);
         }
@@ -206,6 +210,7 @@ impl Engine {
     }
 
     fn fail(&mut self, place: usize, cause: String, is_worth_retrying: bool) -> Result<(), Error> {
+        metrics::FAILURES.add(1);
         if self.mode != Mode::Live {
             return Err(Error::Template(cause));
         }

@@ -9,6 +9,7 @@ mod engine;
 mod install;
 mod limits;
 mod links;
+mod metrics;
 mod plan;
 mod protocol;
 mod renderer;
@@ -19,6 +20,7 @@ mod watch;
 pub mod worker;
 
 pub use children::Launcher;
+pub use metrics::measure;
 pub use settings::{Config, Mode, TemplateFlags};
 pub use templates::{Error, Templates};
 pub use watch::{Api, ApiReply};

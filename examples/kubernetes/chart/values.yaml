@@ -74,6 +74,10 @@ console:
     type: ClusterIP
     annotations: {}
 
+# Serves the UI at /ui/ of the console. It shows only what a visitor's token allows.
+ui:
+  enabled: false
+
 # Of each dataplane that the chart runs, but for gateways.
 dataplane:
   resources:

@@ -8,7 +8,7 @@ mod workloads;
 
 use std::fs;
 
-use legation_e2e::{Http, Kubelet, Release, example};
+use legation_e2e::{Http, Kubelet, Release, example, port};
 use serde_json::{Value, json};
 
 const PREFIX: &str = "consul.hashicorp.com";
@@ -23,7 +23,7 @@ struct Installed<'a> {
 
 /// Waits are as short as they may be without a busy machine tripping them.
 fn values() -> Value {
-    json!({"server": {"reapAfter": "10s"}, "injector": {"certificateTTL": "90s"}, "controller": {"resync": "2s"}})
+    json!({"ui": {"enabled": true}, "server": {"reapAfter": "10s"}, "injector": {"certificateTTL": "90s"}, "controller": {"resync": "2s"}})
 }
 
 fn manifest(name: &str) -> String {
@@ -45,6 +45,7 @@ fn the_chart_meshes_two_deployments_and_upgrades() {
     let (_controller, console) = (release.run("controller").ready(), release.run("console").ready());
     let cluster = Installed { kubelet: &kubelet, api: release.api(&console), release };
 
+    assert!(console.http(port::HTTP).get("/ui/").ok().text().contains("<title>"));
     admission::namespaces_and_annotations_decide(&cluster);
     admission::no_account_has_more_rights_than_it_needs(&cluster);
     let [api, web] = workloads::a_call_is_denied_until_a_resource_allows_it(&cluster);

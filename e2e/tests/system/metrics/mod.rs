@@ -76,3 +76,15 @@ fn dns_probes_and_envoys_are_counted() {
     drop(taken);
     eventually_eq("the Envoys", envoys, [1.0, 0.0, 0.0]);
 }
+
+#[test]
+fn a_templates_renderings_and_failures_are_counted() {
+    let cluster = Cluster::start(1);
+    cluster.site.write("a.j2", "{{ kv('key') | default('0') | fromjson }}");
+    let edge = cluster.dataplane().flag("--template", "a.j2").start();
+    let counts = || values(&edge, OF_DATAPLANE, ["template_writes_total", "template_failures_total"]);
+    assert_eq!(counts(), [1.0, 0.0]);
+    edge.http().put("/v1/kv/key", "{").ok();
+    eventually_eq("the counts", counts, [1.0, 1.0]);
+    assert!(values(&edge, OF_DATAPLANE, ["template_renderings_total"])[0] >= 1.0);
+}

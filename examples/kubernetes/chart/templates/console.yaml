@@ -14,7 +14,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - {{- include "legation.dataplane" (list . "join") | nindent 10 }}
-          args: [run, --dns=off, --xds=off, --http={{ $service.enabled | ternary "0.0.0.0" "127.0.0.1" }}]
+          args: [run, --dns=off, --xds=off, --ui={{ .Values.ui.enabled }}, --http={{ $service.enabled | ternary "0.0.0.0" "127.0.0.1" }}]
           resources: {{ toJson .Values.dataplane.resources }}
       volumes: {{- include "legation.dataplaneVolumes" (list . "join") | nindent 8 }}
 {{- if $service.enabled }}
