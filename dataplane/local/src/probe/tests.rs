@@ -97,6 +97,18 @@ async fn headers_do_not_follow_a_redirect_to_another_host() {
 }
 
 #[test]
+fn headers_do_not_follow_a_redirect_out_of_tls() {
+    let Target::Http(secure) = probe(&format!(r#"interval = "1s" http = "https://a/" {POST}"#)).target else {
+        panic!()
+    };
+    let keeps_key = |location| {
+        let response = ::http::Response::builder().status(307).header("location", location).body(()).unwrap();
+        redirect::follow(&secure, &response.into_parts().0).unwrap().headers.contains_key("x-key")
+    };
+    assert_eq!(["https://a/b", "http://a/b"].map(keeps_key), [true, false]);
+}
+
+#[test]
 fn a_location_is_resolved_against_the_request() {
     let base = "http://a/b/c?q".parse().unwrap();
     for (reference, expected) in [

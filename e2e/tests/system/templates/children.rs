@@ -36,6 +36,8 @@ fn children_start_when_all_is_ready_and_get_their_own_signals_once_a_round() {
     let renderer = launch.spawn();
     rig.wait_for("a", "1");
     renderer.wait_for_log("undefined value");
+    // No child is there to hear it, and none gets it later.
+    renderer.signal(Signal::HUP);
     rig.put("late", "!");
 
     let mut expected = [String::new(), String::new()];

@@ -92,9 +92,11 @@ fn secrets_are_read_and_their_leases_and_token_are_renewed() {
     assert_eq!(rendered("hunter2 db False "), Some(lease.clone()));
     eventually("a new certificate", || rig.read("cert") != serial);
 
+    vault.post("secret/db", json!({"password": "hunter3", "ttl": "1h"}));
     vault.post("sys/leases/revoke", json!({"lease_id": lease, "sync": true}));
-    vault.post("secret/db", json!({"password": "hunter3", "ttl": "8s"}));
-    eventually("a new lease", || rendered("hunter3 db False ").is_some_and(|new| new != lease));
+    let lease = eventually_some("a new lease", || rendered("hunter3 db False ").filter(|new| *new != lease));
+    fs::rename(rig.site.write("next.token", ROOT_TOKEN), rig.site.path("vault.token")).unwrap();
+    eventually("a lease of the new token", || rendered("hunter3 db False ").is_some_and(|new| new != lease));
 
     let denied = vault.reading(rig.renderer("denied", "{{ secret('secret/db') }}")).env("VAULT_TOKEN", "wrong");
     denied.args(["--once"]).run().failed_with(&["denied.j2:1:4: cannot read vault:secret/db", "permission denied"]);
