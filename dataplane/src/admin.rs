@@ -15,8 +15,6 @@ use tracing::debug;
 
 use crate::{http::Context, plain_http};
 
-const PROBES: &str = "/probes/";
-
 #[derive(Debug)]
 pub(crate) struct AdminConfig {
     pub(crate) address: SocketAddr,
@@ -55,7 +53,7 @@ async fn page(path: &str, config: &AdminConfig, context: &Context) -> Page {
     if path == "/serving" {
         return serving(context);
     }
-    let Some(name) = path.strip_prefix(PROBES) else {
+    let Some(name) = path.strip_prefix(NamedProbes::PATH) else {
         return Page::Absent("this port has /health, /ready, /serving, /probes/NAME and any --metrics-path");
     };
     match config.probes.send(name).await {

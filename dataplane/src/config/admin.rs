@@ -39,7 +39,7 @@ impl AdminFlags {
 
 fn parse_path(text: &str) -> Result<String, String> {
     match text.parse::<Uri>() {
-        _ if ["/health", "/ready", "/serving"].contains(&text) => Err(format!("{text} is taken")),
+        _ if NamedProbes::BUILT_IN.contains(&text) => Err(format!("{text} is taken")),
         Ok(url) if text.starts_with('/') && url.path() == text => Ok(text.into()),
         _ => Err(format!("{text:?} is not a path, such as /metrics")),
     }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 
 use http::Uri;
+use legation_local::NamedProbes;
 
 use super::{annotations::Annotations, pod::Pod, ports};
 
@@ -52,7 +53,7 @@ fn target(text: &str) -> Result<String, String> {
 }
 
 fn scrape_path(text: &str) -> Result<String, String> {
-    if ["/health", "/ready", "/serving"].contains(&text) || text.starts_with("/probes/") || text.contains('?') {
+    if NamedProbes::BUILT_IN.contains(&text) || text.starts_with(NamedProbes::PATH) || text.contains('?') {
         return Err(format!("{text:?} has a query, or is the path of a probe"));
     }
     target(text)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Probe;
+use legation_local::NamedProbes;
 use serde_json::{Value, json};
 
 use super::{
@@ -85,7 +86,10 @@ impl Relayed {
     pub(super) fn rewrite(&self, pod: &mut Value, admin_port: u16) {
         if let Some(probe) = pod.pointer_mut(&self.place).and_then(Value::as_object_mut) {
             probe.retain(|key, _| !["tcpSocket", "grpc"].contains(&key.as_str()));
-            probe.insert("httpGet".into(), json!({"path": format!("/probes/{}", self.name), "port": admin_port}));
+            probe.insert(
+                "httpGet".into(),
+                json!({"path": format!("{}{}", NamedProbes::PATH, self.name), "port": admin_port}),
+            );
         }
     }
 }

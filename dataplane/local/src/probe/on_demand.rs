@@ -13,6 +13,11 @@ use crate::definition::{DEFAULT_TIMEOUT, Probe, Target, Thresholds};
 pub struct NamedProbes(Arc<BTreeMap<String, Probe>>);
 
 impl NamedProbes {
+    /// Each is served on the admin port at this path, followed by its name.
+    pub const PATH: &str = "/probes/";
+    /// The probes of that port that every dataplane has.
+    pub const BUILT_IN: [&str; 3] = ["/health", "/ready", "/serving"];
+
     /// Reads a block whose keys are the names.
     pub fn read(input: &Input) -> Option<Self> {
         let probes = input.map(|probe| probe.fields(|fields| network_probe(fields, probe))?)?;

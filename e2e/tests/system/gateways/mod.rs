@@ -110,7 +110,7 @@ impl Operated {
 }
 
 pub(crate) fn example(name: &str) -> String {
-    fs::read_to_string(format!("{}/../examples/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    fs::read_to_string(legation_e2e::example(name)).unwrap()
 }
 
 #[track_caller]
