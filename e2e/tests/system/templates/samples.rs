@@ -1,8 +1,8 @@
 //! examples/templates.
 
-use std::{collections::BTreeSet, net::SocketAddr, path::Path};
+use std::{collections::BTreeSet, net::SocketAddr};
 
-use legation_e2e::{App, copy_folder, eventually, files_in, haproxy, nginx, port};
+use legation_e2e::{App, copy_folder, eventually, example, files_in, haproxy, nginx, port};
 
 use super::*;
 
@@ -11,7 +11,7 @@ const HOSTILE: &str = "<b>\"a\"\nserver x &";
 /// Copies the samples to `t`.
 fn with_samples() -> Rig {
     let rig = Rig::start();
-    copy_folder(Path::new("../examples/templates"), &rig.site.path("t"));
+    copy_folder(&example("templates"), &rig.site.path("t"));
     rig
 }
 
@@ -25,7 +25,9 @@ fn every_sample_renders_and_keeps_users_text_as_text() {
     rig.put("templates/motd", "{{ params.greeting }}, {{ service('web') | length }} webs");
     rig.put("%3Cb%3E", "four");
     let sources = files_in(&rig.site.path("t")).into_iter().filter(|file| file.extension().unwrap() == "j2");
-    let _renderer = rig.cluster.renderer("all").args(sources).args(["--exec", "touch ready; exec sleep 600"]).spawn();
+    // A reload signal would end the child, and with it the renderer.
+    let child = ["--exec", "touch ready; exec sleep 600", "--exec-reload-signal", "none"];
+    let _renderer = rig.cluster.renderer("all").args(sources).args(child).spawn();
     rig.wait_for("ready", "");
 
     for (name, phrases) in [
