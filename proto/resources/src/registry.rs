@@ -78,6 +78,8 @@ pub trait Hooks: Sync {
     fn authorize_list(&self, tenancy: &Option<Tenancy>, caller: &Authorizer) -> Result<(), Refusal>;
     /// The resource as a reader may see it, if that is not as it is.
     fn redacted(&self, resource: &Resource, caller: &Authorizer) -> Option<Resource>;
+    /// Refuses a resource for what is wrong with it by itself, whatever the store holds.
+    fn validate(&self, resource: &Resource) -> Result<(), Refusal>;
     /// Mutates, validates and prepares a write.
     fn admit(&self, resource: &mut Resource, old: Option<&Resource>, all: &dyn Resources) -> Result<(), Refusal>;
     /// Refuses a delete.
@@ -98,6 +100,13 @@ const fn of<T: ResourceType + 'static>() -> &'static dyn Hooks {
 
 fn data<T: ResourceType>(resource: &Resource) -> Result<T, Refusal> {
     resource.data_as().ok_or_else(|| Refusal::invalid(format!("the data is not a {}", T::TYPE_NAME)))
+}
+
+fn valid_data<T: ResourceType>(resource: &Resource) -> Result<T, Refusal> {
+    let (mut data, mut problems) = (data::<T>(resource)?, Problems::default());
+    data.mutate();
+    data.validate(&resource.name, &mut problems);
+    problems.into_result().map(|()| data)
 }
 
 impl<T: ResourceType> Hooks for Of<T> {
@@ -148,11 +157,12 @@ impl<T: ResourceType> Hooks for Of<T> {
         (shown != *resource).then_some(shown)
     }
 
+    fn validate(&self, resource: &Resource) -> Result<(), Refusal> {
+        valid_data::<T>(resource).map(drop)
+    }
+
     fn admit(&self, resource: &mut Resource, old: Option<&Resource>, all: &dyn Resources) -> Result<(), Refusal> {
-        let (mut data, mut problems) = (data::<T>(resource)?, Problems::default());
-        data.mutate();
-        data.validate(&resource.name, &mut problems);
-        problems.into_result()?;
+        let mut data = valid_data::<T>(resource)?;
         (resource.expires_unix_millis, resource.origin_index) = (0, 0);
         data.prepare(resource, old.and_then(Resource::data_as).as_ref(), all)?;
         resource.data = data.encode_to_vec().into();
