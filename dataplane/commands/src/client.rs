@@ -1,8 +1,9 @@
-//! A small client of the HTTP API, which makes a connection for each request.
+//! A small client of the HTTP API, which makes a connection for each request unless it is told to keep them.
 
 mod changes;
 mod connection;
 mod grpc;
+mod pool;
 mod request;
 mod tls;
 
@@ -11,19 +12,22 @@ use std::{error::Error as _, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::{
+    body::Incoming,
+    client::conn::http1::{self, SendRequest},
+};
 use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use self::connection::Endpoint;
 pub(crate) use self::{
     changes::Changes,
     connection::Connection,
     grpc::Channel,
     request::{Body, Request},
 };
+use self::{connection::Endpoint, pool::Pool};
 use crate::{Error, Result, report};
 
 /// How long a dataplane may be silent. It gives up on the servers sooner.
@@ -37,6 +41,7 @@ pub(crate) struct Client {
     headers: HeaderMap,
     scope: Vec<(&'static str, String)>,
     stale: bool,
+    pool: Pool,
 }
 
 /// A whole response that is not a refusal.
@@ -60,7 +65,22 @@ impl Client {
     pub(crate) fn new(flags: Connection, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let variable = &|name: &str| variable(name).filter(|value| !value.is_empty());
         let (endpoint, headers) = (flags.endpoint(variable)?, flags.credentials(variable)?);
-        Ok(Self { endpoint, headers, scope: flags.scope(variable), stale: flags.stale })
+        Ok(Self { endpoint, headers, scope: flags.scope(variable), stale: flags.stale, pool: Pool::default() })
+    }
+
+    /// Uses each connection again, for a command whose many requests would otherwise run out of ports.
+    pub(crate) fn keep_connections(&self) {
+        self.pool.open();
+    }
+
+    /// Where it sends its requests.
+    pub(crate) fn address(&self) -> String {
+        self.endpoint.to_string()
+    }
+
+    /// Whether [`Self::get`] takes an answer that may be old.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.stale
     }
 
     /// The value of `dc`, `ns` or `partition` that every request carries.
@@ -91,13 +111,12 @@ impl Client {
 
     /// Sends a request, passes on its warnings, and turns a refusal into an error.
     async fn exchange(&self, request: http::Request<Body>, patience: Duration) -> Result<(u64, Download<'_>)> {
-        let stream = TokioIo::new(self.endpoint.connect().await?);
-        let response = async {
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-            tokio::spawn(connection);
-            sender.send_request(request).await
+        let mut sender = match self.pool.take() {
+            Some(idle) => idle,
+            None => self.connect().await?,
         };
-        let (head, body) = self.within(patience, response).await?.into_parts();
+        let (head, body) = self.within(patience, sender.send_request(request)).await?.into_parts();
+        self.pool.give_back(sender);
         for warning in head.headers.get_all(header::WARNING) {
             let warning = percent_decode(warning.as_bytes()).decode_utf8_lossy();
             report::warn(warning.split('"').nth(1).unwrap_or(&warning));
@@ -112,6 +131,13 @@ impl Client {
         let mut message = download.read_up_to(REFUSAL_BYTES).await?;
         message.truncate(REFUSAL_BYTES);
         Err(Error::Status { status: head.status, message: String::from_utf8_lossy(&message).trim().into() })
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Body>> {
+        let stream = TokioIo::new(self.endpoint.connect().await?);
+        let (sender, connection) = self.within(PATIENCE, http1::handshake(stream)).await?;
+        tokio::spawn(connection);
+        Ok(sender)
     }
 
     async fn within<T>(&self, patience: Duration, step: impl Future<Output = hyper::Result<T>>) -> Result<T> {

@@ -44,6 +44,11 @@ pub(crate) enum Error {
     Refused(String),
     #[error("stopped after {done} of {total} {things}: {cause}")]
     Partial { done: usize, total: usize, things: &'static str, cause: Box<Self> },
+    /// Something is wrong with the Consul that is imported from, and not with the dataplane.
+    #[error("cannot read from Consul: {0}")]
+    Source(String),
+    #[error("{0}\nWhat was copied until then stays, and the import can be run again.")]
+    Unfinished(Box<Self>),
     #[error("stopped by a signal")]
     Interrupted,
 }

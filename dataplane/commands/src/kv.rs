@@ -1,6 +1,6 @@
 //! `kv`.
 
-mod transfer;
+pub(crate) mod transfer;
 
 use std::io::{self, IsTerminal};
 

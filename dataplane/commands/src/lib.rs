@@ -14,6 +14,7 @@ mod data;
 mod debug;
 mod error;
 mod explain;
+mod import;
 mod intention;
 mod kv;
 mod lock;
@@ -84,6 +85,9 @@ enum Commands {
     Peering(Invocation<Group<peering::Command>>),
     /// Save, restore and inspect backups
     Snapshot(Invocation<Group<snapshot::Command>>),
+    /// Copy keys, ACLs, the mesh's configuration, queries and external services from a running Consul
+    #[command(after_help = import::AFTER_HELP)]
+    Import(Box<Invocation<import::Import>>),
     /// Inspect and change the set of servers
     Operator(Invocation<Group<operator::Command>>),
     /// Trade a JWT, or a person's login at an OIDC provider, for a token
@@ -133,6 +137,7 @@ impl Command {
             Commands::Partition(command) => command.run(),
             Commands::Peering(command) => command.run(),
             Commands::Snapshot(command) => command.run(),
+            Commands::Import(command) => command.run(),
             Commands::Operator(command) => command.run(),
             Commands::Login(command) => command.run(),
             Commands::Logout(command) => command.run(),

@@ -13,7 +13,7 @@ use super::{
     Context,
     api::{
         acl, agent, agent_token, catalog, config, connect, coordinate, discovery_chain, dry_run, event, explain,
-        gateways, health, intentions, keyring, kv, members, operator, own_checks, own_services, peering, query,
+        gateways, health, import, intentions, keyring, kv, members, operator, own_checks, own_services, peering, query,
         resources, rollout, session, snapshot, status, telemetry, tenancy, timeline, txn, ui, watch,
     },
     error::{Error, Result},
@@ -239,6 +239,9 @@ static ROUTES: &[Route] = routes! {
 
     GET    "/v1/snapshot"                               => snapshot::save,
     PUT    "/v1/snapshot"                               => snapshot::restore,
+
+    PUT    "/v1/internal/import/{kind}"                 => import::store,
+    PUT    "/v1/internal/import-check/{kind}"           => import::check,
 
     GET    "/v1/operator/raft/configuration"            => operator::raft_configuration,
     DELETE "/v1/operator/raft/peer"                     => operator::remove_peer,

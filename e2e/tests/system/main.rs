@@ -22,6 +22,7 @@ mod failover;
 mod gateways;
 mod guards;
 mod hosts;
+mod import;
 mod kubernetes;
 mod linearizability;
 mod link;

@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Looks up an environment variable. One that is empty is unset.
 pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
     /// HOST:PORT, or an http://, https:// or unix:// URL [default: $CONSUL_HTTP_ADDR, or 127.0.0.1:8500]

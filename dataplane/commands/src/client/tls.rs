@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use super::connection::{Variables, switch};
 use crate::{Error, Result};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(super) struct TlsFlags {
     /// The CAs to trust for HTTPS [default: $CONSUL_CACERT, or the system's]
     #[arg(long, global = true, value_name = "FILE")]

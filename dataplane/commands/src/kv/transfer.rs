@@ -19,11 +19,17 @@ const BATCH_KEYS: usize = 64;
 const BATCH_BYTES: usize = 480 * 1024;
 
 #[derive(Debug, PartialEq, Serialize)]
-struct Exported {
+pub(crate) struct Exported {
     key: String,
     flags: u64,
     /// In base64.
     value: String,
+}
+
+impl From<Entry> for Exported {
+    fn from(Entry { key, flags, value, .. }: Entry) -> Self {
+        Self { key, flags, value: BASE64_STANDARD.encode(value) }
+    }
 }
 
 #[derive(clap::Args)]
@@ -36,8 +42,7 @@ impl Run for Export {
     async fn run(self, client: &Client) -> Result<Report> {
         let prefix = without_root(self.prefix.as_deref().unwrap_or_default());
         let entries: Vec<Entry> = client.get("kv").name(prefix).switch("recurse", true).send().await?.all()?;
-        let export = |Entry { key, flags, value, .. }| Exported { key, flags, value: BASE64_STANDARD.encode(value) };
-        Ok(Report::document(&entries.into_iter().map(export).collect::<Vec<_>>(), "\t"))
+        Ok(Report::document(&Vec::from_iter(entries.into_iter().map(Exported::from)), "\t"))
     }
 }
 
@@ -57,20 +62,21 @@ impl Run for Import {
         }
         let folder = self.prefix.as_deref().unwrap_or_default();
         let entries = read(&self.data.to_string(), &self.data.read(IMPORT_BYTES)?, folder)?;
-        let mut done = 0;
-        while done < entries.len() {
-            let (count, transaction) = next_batch(&entries[done..]);
-            client
-                .put("txn")
-                .body(transaction)
-                .send()
-                .await
-                .map_err(|error| error.after(done, entries.len(), "keys"))?;
-            done += count;
-        }
+        write(client, &entries).await.map_err(|(done, error)| error.after(done, entries.len(), "keys"))?;
         let keys = || entries.iter().map(|entry| entry.key.as_str());
         Ok(Report::new(text::lines(keys().map(|key| format!("Imported {key}"))), keys().collect()))
     }
+}
+
+/// Writes entries in batches. A failure comes with how many were written before it.
+pub(crate) async fn write(client: &Client, entries: &[Exported]) -> Result<(), (usize, Error)> {
+    let mut done = 0;
+    while done < entries.len() {
+        let (count, transaction) = next_batch(&entries[done..]);
+        client.put("txn").body(transaction).send().await.map_err(|error| (done, error))?;
+        done += count;
+    }
+    Ok(())
 }
 
 /// Every entry, or else every fault.

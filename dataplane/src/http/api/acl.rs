@@ -64,11 +64,17 @@ pub(in crate::http) trait Managed: ResourceType {
 }
 
 pub(in crate::http) async fn create<T: Managed>(mut request: Request) -> Result<Reply> {
-    let (id, mut data) = body::<T>(&mut request).await?;
+    let (id, data) = settled::<T>(&mut request).await?;
+    add(&request, id, data).await
+}
+
+/// The body's id, and the rest of it, in the home that a new one gets.
+pub(super) async fn settled<T: Managed>(request: &mut Request) -> Result<(String, T)> {
+    let (id, mut data) = body::<T>(request).await?;
     if let Some(home) = data.home() {
         *home = request.one_tenancy(home)?;
     }
-    add(&request, id, data).await
+    Ok((id, data))
 }
 
 async fn add<T: Managed>(request: &Request, id: String, mut data: T) -> Result<Reply> {

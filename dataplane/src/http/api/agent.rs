@@ -118,7 +118,7 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
 }
 
 pub(in crate::http) async fn version(_: Request) -> Result<Reply> {
-    Ok(Reply::json(&BTreeMap::from([("HumanVersion", VERSION)])))
+    Ok(Reply::json(&BTreeMap::from([("HumanVersion", VERSION), ("Product", "Legation")])))
 }
 
 pub(in crate::http) async fn maintenance(request: Request) -> Result<Reply> {

@@ -13,6 +13,7 @@ pub(super) mod event;
 pub(super) mod explain;
 pub(super) mod gateways;
 pub(super) mod health;
+pub(super) mod import;
 pub(super) mod intentions;
 pub(super) mod keyring;
 pub(super) mod kv;

@@ -1,6 +1,6 @@
 //! `/v1/query`: prepared queries, which are resources to the servers, and which each dataplane runs by itself.
 
-mod definition;
+pub(super) mod definition;
 
 use http::StatusCode;
 use legation_proto::{Access, Change, Credential, Op, Query, Resource, ResourceOp, ResourceType, Verb, names, op};

@@ -11,7 +11,7 @@ use legation_proto::{Check, ExternalProbe, HeaderValues, Node, Op, Service, Tena
 
 /// A node, with at most one service and any number of checks.
 #[derive(Debug)]
-pub(super) struct Registration {
+pub(in crate::http::api) struct Registration {
     pub(super) datacenter: String,
     node: Node,
     skip_node_update: bool,
@@ -38,7 +38,7 @@ impl Decode for Registration {
 }
 
 impl Registration {
-    pub(super) fn into_ops(self) -> Vec<Op> {
+    pub(in crate::http::api) fn into_ops(self) -> Vec<Op> {
         let service = self.service.map(|CatalogService(service)| {
             let tenancy = Tenancy::inheriting(service.tenancy, self.node.tenancy.as_ref());
             Service { tenancy, node: self.node.name.clone(), ..service }

@@ -17,7 +17,7 @@ use crate::http::{
 const NAME_PREFIX_MATCH: &str = "name_prefix_match";
 
 /// The resource for a body. Its name is the body's `ID`.
-pub(super) fn decode(input: &Input) -> Option<Resource> {
+pub(in crate::http::api) fn decode(input: &Input) -> Option<Resource> {
     let (resource, query) = input.fields(|fields| {
         fields.ignore(["create_index", "modify_index"]);
         let (dns_ttl_text, dns_ttl_nanos) = fields.with("dns", dns).flatten().unzip();
