@@ -1,4 +1,4 @@
-# Three servers, and two services that talk by mutual TLS. See docs/hosts.md.
+# Three servers, and two services that talk by mutual TLS. See docs/cluster.md.
 
 x-server: &server
   image: ${REPOSITORY:-localhost/legation}/server:${TAG:-0.1.0}

@@ -1,4 +1,4 @@
-//! What a template may take. docs/templates.md lists these.
+//! What a template may take. docs/limits.md lists these.
 
 use std::time::Duration;
 
