@@ -198,6 +198,7 @@ struct Invocation<C: Args> {
     command: C,
     /// Print for people, or for programs
     #[arg(long, global = true, value_enum, default_value_t, ignore_case = true, display_order = 100)]
+    #[arg(help_heading = None)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
