@@ -42,7 +42,7 @@ pub(crate) async fn run_forever(server: &Server, config: &Config) {
             let supported = supported_version(&status.borrow());
             if let Err(error) = found(server, config, supported).await {
                 if std::mem::replace(&mut complaint, error.to_string()) != complaint {
-                    tracing::error!(%error, "cannot found the cluster; still trying");
+                    tracing::warn!(%error, "cannot found the cluster; still trying");
                 }
                 sleep(REVIEW_INTERVAL).await;
             }

@@ -3,7 +3,7 @@
 use legation_hcl::{Fields, Input};
 use legation_host::{Setting, Settings};
 
-use crate::http::{Tls, TlsFiles};
+use crate::http::{Tls, TlsError, TlsFiles};
 
 const LINK: &str = "has no effect, as the link to the servers has certificates of its own";
 
@@ -52,11 +52,18 @@ impl TlsFlags {
         } else {
             "HTTPS needs a certificate, or `tls.defaults.cert_file`"
         });
-        let key = key.required_because("HTTPS needs the certificate's key, or `tls.defaults.key_file`").path();
+        let key = key.required_because("HTTPS needs the certificate's key, or `tls.defaults.key_file`");
         let hint = "clients are verified against it, or `tls.defaults.ca_file`";
-        let client_authorities = if verifies { Some(authorities.required_because(hint).path()?) } else { None };
-        let files = TlsFiles { certificate: certificate.path()?, key: key?, client_authorities, only_tls13 };
-        certificate.place().accept(files.load())
+        let authorities = verifies.then(|| authorities.required_because(hint));
+        let client_authorities = if let Some(setting) = &authorities { Some(setting.path()?) } else { None };
+        let files = TlsFiles { certificate: certificate.path()?, key: key.path()?, client_authorities, only_tls13 };
+        let loaded = files.load();
+        let blamed = match loaded.as_ref().err().map(TlsError::file) {
+            Some(file) if file == files.certificate => &certificate,
+            Some(file) if file == files.key => &key,
+            _ => authorities.as_ref().unwrap_or(&certificate),
+        };
+        blamed.place().accept(loaded)
     }
 }
 

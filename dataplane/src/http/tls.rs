@@ -64,6 +64,16 @@ pub enum TlsError {
     },
 }
 
+impl TlsError {
+    /// The file or folder that is at fault.
+    pub(crate) fn file(&self) -> &Path {
+        match self {
+            Self::Unreadable(path, _) | Self::NotPem(path, _) | Self::BadAuthority(path, _) => path,
+            Self::BadPair { certificate, .. } => certificate,
+        }
+    }
+}
+
 impl TlsFiles {
     /// Reads the files as they are at this moment.
     pub fn load(&self) -> Result<Tls, TlsError> {

@@ -60,7 +60,11 @@ fn a_certificate_that_cannot_be_used_is_named() {
     let with = |certificate, key| remarks(&format!("--https 1 --tls-cert-file {certificate} --tls-key-file {key}"), "");
     assert_faults(&with("%/none", "%/a.key"), &["--tls-cert-file: cannot read %/none"]);
     assert_faults(&with("%/a.key", "%/a.key"), &["--tls-cert-file: %/a.key holds no certificate"]);
-    assert_faults(&with("%/a.pem", "%/a.pem"), &["--tls-cert-file: %/a.pem holds no unencrypted private key"]);
+    assert_faults(&with("%/a.pem", "%/b.pem"), &["--tls-key-file: %/b.pem holds no unencrypted private key"]);
+    assert_faults(
+        &with("%/a.pem", "%/a.key --tls-verify-incoming --tls-ca-file %/none"),
+        &["--tls-ca-file: cannot read"],
+    );
     assert_faults(&with("%/a.pem", "%/b.key"), &["--tls-cert-file: the key in %/b.key cannot be used with"]);
     assert_faults(&remarks("--https 1", ""), &["--tls-cert-file: required", "--tls-key-file: required"]);
 }
