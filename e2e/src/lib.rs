@@ -24,6 +24,7 @@ mod jwt;
 mod kubernetes;
 mod launch;
 mod load;
+mod machine;
 mod node;
 mod programs;
 mod relay;
@@ -48,6 +49,7 @@ pub use jwt::{Signer, unix_seconds};
 pub use kubernetes::{Kubelet, Kubernetes, Pod, Release};
 pub use launch::Launch;
 pub use load::{Writer, repeating, wait_for_progress};
+pub use machine::{share_cores, take_cores};
 pub use node::{Exit, Node};
 pub use programs::{
     binary, busybox, consul, envoy, etcd, example, grpc_python, grpcurl, kube_apiserver, oidc_provider, prometheus,

@@ -31,7 +31,7 @@ const FIREWALL: &str = "
 /// The inside of [`sandboxed`]: a router, with no way out, to which hosts can be added.
 pub struct Sandbox(());
 
-/// Runs the current test again in new namespaces, where this calls `test`. It must be the test's only statement.
+/// Runs the current test again in new namespaces, where this calls `test`. What comes before it is done twice.
 #[track_caller]
 pub fn sandboxed(test: impl FnOnce(&Sandbox)) {
     let network = fs::read_link("/proc/self/ns/net").expect("/proc is mounted");

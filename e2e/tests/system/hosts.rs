@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use legation_e2e::{
-    Images, Janitor, Launch, Site, attempt, binary, envoy, eventually, eventually_eq, example, unique_name,
+    Images, Janitor, Launch, Site, attempt, binary, envoy, eventually, eventually_eq, example, share_cores, unique_name,
 };
 
 use crate::checks::systemd::boot;
@@ -12,6 +12,7 @@ use crate::checks::systemd::boot;
 #[test]
 #[ignore = "needs Docker and Compose: e2e/run --all"]
 fn the_compose_example_meshes_two_services_and_keeps_its_data() {
+    let _cores = share_cores();
     let (images, project) = (Images::shared(), unique_name());
     let script = format!(
         "REPOSITORY={} TAG={} APPLICATION_IMAGE={} SUBNET=172.30.{} docker-compose --project-name {project} --file '{}'",

@@ -12,7 +12,7 @@ use std::{array, env, fs};
 
 use client::{Client, KEYS};
 use history::{History, Op};
-use legation_e2e::{Cluster, Node, Sandbox, repeating, sandboxed, wait_for_progress};
+use legation_e2e::{Cluster, Node, Sandbox, repeating, sandboxed, take_cores, wait_for_progress};
 use nemesis::{Fault, Nemesis};
 use porcupine_rs::CheckResult;
 use rand::rngs::StdRng;
@@ -29,18 +29,21 @@ const OPERATIONS_BETWEEN_FAULTS: usize = 5;
 
 #[test]
 fn three_servers_are_linearizable_under_kills_and_pauses() {
+    let _cores = take_cores();
     check(&Cluster::start(3), None, Fault::OF_PROCESSES.to_vec());
 }
 
 #[test]
 #[ignore = "needs root and nftables: e2e/run --all"]
 fn three_servers_are_linearizable_under_partitions() {
+    let _cores = take_cores();
     sandboxed(|sandbox| check(&sandbox.cluster(3), Some(sandbox), Fault::OF_THE_NETWORK.to_vec()));
 }
 
 #[test]
 #[ignore = "needs root and nftables: e2e/run --all"]
 fn five_servers_are_linearizable_under_kills_pauses_and_partitions() {
+    let _cores = take_cores();
     sandboxed(|sandbox| {
         check(&sandbox.cluster(5), Some(sandbox), [Fault::OF_PROCESSES, Fault::OF_THE_NETWORK].concat())
     });

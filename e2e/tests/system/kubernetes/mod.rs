@@ -8,7 +8,7 @@ mod workloads;
 
 use std::fs;
 
-use legation_e2e::{Http, Kubelet, Release, example, port};
+use legation_e2e::{Http, Kubelet, Release, example, port, share_cores};
 use serde_json::{Value, json};
 
 const PREFIX: &str = "consul.hashicorp.com";
@@ -34,6 +34,7 @@ fn manifest(name: &str) -> String {
 #[test]
 #[ignore = "needs Kubernetes, Helm, Docker and root: e2e/run --all"]
 fn the_chart_meshes_two_deployments_and_upgrades() {
+    let _cores = share_cores();
     let kubelet = Kubelet::start();
     let release = Release::install(&kubelet, values());
     admission::an_injector_that_is_down_blocks_only_the_pods_that_want_it(&kubelet, &release);

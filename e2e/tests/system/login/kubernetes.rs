@@ -1,6 +1,6 @@
 //! Service accounts' tokens, from a real API server.
 
-use legation_e2e::{Kubernetes, eventually_eq};
+use legation_e2e::{Kubernetes, eventually_eq, share_cores};
 use serde_json::{Value, json};
 
 use super::{Realm, assert_refused, merged};
@@ -22,6 +22,7 @@ fn grant(kubernetes: &Kubernetes, name: &str, role: &str, subject: Value) {
 #[test]
 #[ignore = "needs kube-apiserver and etcd: e2e/run --all"]
 fn a_pod_logs_in_by_token_review_or_by_the_api_servers_keys() {
+    let _cores = share_cores();
     let realm = Realm::start();
     let kubernetes = Kubernetes::start(&realm.cluster.site);
     for name in ["reviewer", "web", "other"] {
