@@ -144,6 +144,11 @@ impl<'a> Binder<'a> {
             (Operator::Contains(value), List(item)) if matches!(**item, Text | Number | Flag | Any) => {
                 literal(value, item).map(Test::Contains)
             }
+            // Whether a row has a field that some lack, as in Nomad's binding rule: `"nomad_service" in value`.
+            (Operator::Contains(name), Record(fields)) if fields.contains_key(&name.1) => {
+                self.fields.insert(name.1.clone());
+                literal(name, &Text).map(Test::Contains)
+            }
             (Operator::Contains(_), _) => refuse("`in` and `contains` take text, a map or a list of plain values"),
             (Operator::Matches(pattern), Text | Any) => self.regex(pattern).map(Test::Matches),
             (Operator::Matches(_), _) => refuse("`matches` takes text; for a list, use `any`"),

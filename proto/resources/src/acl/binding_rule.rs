@@ -178,6 +178,10 @@ mod tests {
         assert_eq!(selects("value.team == web and ops in list.groups", team("web")), Ok(true));
         assert_eq!(selects("value.team == web", team("api")), Ok(false));
         assert_eq!(selects("ops in list.groups", Attributes::default()), Ok(false));
+        let mut other = Attributes::default();
+        other.insert("value", "site", "x");
+        assert_eq!([team("web"), other].map(|login| selects("team in value", login)), [Ok(true), Ok(false)]);
+        assert!(selects("other in value", team("web")).is_err());
         assert_eq!(selects(" ", Attributes::default()), Ok(true));
         assert!(selects("value.other != web", team("web")).is_err());
     }
