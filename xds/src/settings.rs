@@ -4,21 +4,22 @@ mod collector;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::str::FromStr;
 use std::time::Duration;
 
 use legation_proto::{
-    AccessLogs, Expose, ExposePath, MeshGatewayMode, MutualTlsMode, Protocol, ProxyMode, TransparentProxy,
+    AccessLogs, Expose, ExposePath, FreeValue, MeshGatewayMode, MutualTlsMode, Protocol, Proxy, ProxyMode, Service,
+    ServiceKind, TransparentProxy,
 };
 use legation_resources::mesh::extensions::Extension;
 use legation_resources::mesh::proxy::TlsPolicy;
 use legation_resources::mesh::{InstanceRateLimits, TlsSettings, defaults::Defaults};
 
 pub(crate) use self::collector::{Collector, CollectorApi};
-use crate::sidecar::{Config, Sidecar, port};
+use crate::sidecar::{Config, IGNORED_KEY, Sidecar, port};
 
 const DEFAULT_OUTBOUND_LISTENER_PORT: u32 = 15001;
 /// Without a limit, a caller could hold a connection to the application and never say who it is.
@@ -129,6 +130,15 @@ impl Settings {
         settings.leave_out_clashing_ports();
         settings.warn_of_what_needs_http();
         settings
+    }
+
+    /// What every proxy would warn of, if it had this free-form `config`.
+    pub fn warnings_about(config: &BTreeMap<String, FreeValue>) -> Vec<String> {
+        let proxy = Some(Proxy { config: config.clone(), ..Proxy::default() }.into());
+        let service = Service { kind: ServiceKind::ConnectProxy.into(), proxy, ..Service::default() };
+        let sidecar = Sidecar::read(&service, Ipv4Addr::UNSPECIFIED.into());
+        let all = sidecar.into_iter().flat_map(|sidecar| Self::new(&sidecar, &Defaults::default()).warnings);
+        all.filter(|warning| warning.starts_with(IGNORED_KEY)).collect()
     }
 
     /// The addresses on which it takes calls from other machines.

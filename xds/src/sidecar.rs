@@ -102,6 +102,9 @@ pub(crate) fn port(number: u32) -> Option<NonZeroU16> {
     NonZeroU16::new(number.try_into().ok()?)
 }
 
+/// How each warning about a [`Config`] starts.
+pub(crate) const IGNORED_KEY: &str = "ignoring the config key";
+
 /// A free-form `config` map, which warns of every key that has no effect.
 pub(crate) struct Config<'a> {
     owner: String,
@@ -124,7 +127,7 @@ impl<'a> Config<'a> {
             _ => None,
         };
         if value.is_none() {
-            self.warnings.push(format!("ignoring the config key {key:?} of {}: it must be {expected}", self.owner));
+            self.warnings.push(format!("{IGNORED_KEY} {key:?} of {}: it must be {expected}", self.owner));
         }
         value
     }
@@ -136,9 +139,7 @@ impl<'a> Config<'a> {
 
     pub(crate) fn finish(self) -> Vec<String> {
         let Self { owner, unread, mut warnings } = self;
-        warnings.extend(
-            unread.keys().map(|key| format!("ignoring the config key {key:?} of {owner}: it is not supported")),
-        );
+        warnings.extend(unread.keys().map(|key| format!("{IGNORED_KEY} {key:?} of {owner}: it is not supported")));
         warnings
     }
 }

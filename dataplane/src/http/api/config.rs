@@ -22,6 +22,7 @@ use legation_resources::mesh::{
     intentions::{Breadth, Party},
 };
 use legation_uplink::{Answer, Entry};
+use legation_xds::Settings;
 use serde::Serialize;
 
 use crate::http::{
@@ -209,6 +210,9 @@ pub(super) fn require_direct(entry: &Resource) -> std::result::Result<(), String
 pub(super) async fn write_in(request: &mut Request) -> Result<(Verb, Resource)> {
     let cas = request.params.number("cas")?;
     let entry = Resource { modify_index: cas.unwrap_or_default(), ..request.body.decode_with(entry).await? };
+    if let Some(defaults) = entry.data_as::<ProxyDefaults>() {
+        request.body.warnings.extend(Settings::warnings_about(&defaults.config));
+    }
     Ok((if cas.is_some() { Verb::Cas } else { Verb::Set }, placed(request, entry)?))
 }
 
