@@ -28,7 +28,7 @@ pub enum DialError {
         cause: String,
     },
     /// The server has more handshakes waiting than it can finish in time. Trying again later will work.
-    #[error("the server at {address} is busy with other new links")]
+    #[error("the server at {address} is stopping, or busy with other new links")]
     Crowded {
         /// The address that was dialled.
         address: SocketAddr,
