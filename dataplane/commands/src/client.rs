@@ -68,8 +68,9 @@ impl Client {
         Ok(Self { endpoint, headers, scope: flags.scope(variable), stale: flags.stale, pool: Pool::default() })
     }
 
-    /// Uses each connection again, for a command whose many requests would otherwise run out of ports.
-    pub(crate) fn keep_connections(&self) {
+    /// For a command of very many requests. It uses each connection again, or it would run out of ports, and it waits
+    /// when it is told that it sends too fast.
+    pub(crate) fn work_in_bulk(&self) {
         self.pool.open();
     }
 

@@ -16,6 +16,10 @@ impl Pool {
         self.0.get_or_init(Mutex::default);
     }
 
+    pub(super) fn is_open(&self) -> bool {
+        self.0.get().is_some()
+    }
+
     /// A connection whose last response has been read to its end.
     pub(super) fn take(&self) -> Option<SendRequest<Body>> {
         let mut kept = self.0.get()?.lock();

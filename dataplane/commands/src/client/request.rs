@@ -3,7 +3,7 @@
 use std::{fmt::Display, io, time::Duration};
 
 use bytes::Bytes;
-use http::Method;
+use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -12,6 +12,10 @@ use super::{Client, Download, PATIENCE, Reply};
 use crate::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
+
+/// How long a client that works in bulk waits after a 429, and how often for one request.
+const WAIT: Duration = Duration::from_secs(1);
+const MOST_WAITS: u32 = 60;
 
 pub(crate) type Body = BoxBody<Bytes, io::Error>;
 
@@ -75,8 +79,14 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) async fn send(self) -> Result<Reply> {
-        let body = self.whole_body();
-        self.upload(body).await
+        let mut waits = if self.client.pool.is_open() { MOST_WAITS } else { 0 };
+        loop {
+            match self.clone().upload(self.whole_body()).await {
+                Err(Error::Status { status: StatusCode::TOO_MANY_REQUESTS, .. }) if waits > 0 => waits -= 1,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(WAIT).await;
+        }
     }
 
     pub(crate) async fn upload(self, body: Body) -> Result<Reply> {

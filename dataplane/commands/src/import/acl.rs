@@ -7,8 +7,9 @@ use time::{Duration, OffsetDateTime, format_description::well_known::Rfc3339};
 use super::{
     Transfer,
     document::{Document, Kind, Losses, carry, without},
+    ledger::Label,
     reader::{AT_ONCE, Reader, items, text},
-    survey::Survey,
+    survey::{CLUSTER, Survey},
 };
 use crate::Result;
 
@@ -39,11 +40,15 @@ pub(super) async fn copy(transfer: &mut Transfer<'_>, survey: &Survey) -> Result
         return Ok(());
     }
     if !survey.legation_has_acls {
-        transfer.ledger.refuse("ACL", "policies, roles and tokens", "Legation's servers run with ACLs off");
+        transfer.ledger.refuse(CLUSTER, "acls", "Legation's servers run with ACLs off");
         return Ok(());
     }
     // What a token links to is older than the token, so it is in the lists that are read after this one.
     let mut tokens = TOKENS.read(transfer.consul).await?;
+    for unnamed in tokens.extract_if(.., |token| text(token, TOKENS.id).is_empty()) {
+        let reason = "Consul has yet to give it an accessor: run the import again";
+        transfer.ledger.refuse(TOKENS.kind.noun, label(&unnamed, TOKENS.id), reason);
+    }
     let mut policies = POLICIES.read(transfer.consul).await?;
     for token in tokens.iter_mut().filter(|token| !text(token, "Rules").is_empty()) {
         policies.push(policy_of_legacy(transfer.consul, token).await?);
@@ -73,8 +78,10 @@ impl Listed {
         if self.is_whole {
             return Ok(all);
         }
-        let ids = all.iter().map(|thing| text(thing, self.id)).collect();
-        reader.each(self.list, &format!("acl/{}", self.kind.route), ids).await
+        // A token that an old route has just made has no id to ask for.
+        let (unnamed, named): (Vec<_>, Vec<_>) = all.into_iter().partition(|thing| text(thing, self.id).is_empty());
+        let ids = named.iter().map(|thing| text(thing, self.id)).collect();
+        Ok([reader.each(self.list, &format!("acl/{}", self.kind.route), ids).await?, unnamed].concat())
     }
 
     fn document(&self, mut body: Value) -> Document {
@@ -98,11 +105,10 @@ impl Listed {
     }
 }
 
-fn label(thing: &Value, id: &str) -> String {
-    match ["Name", id, "Description"].map(|key| text(thing, key)) {
-        ["", id, ""] => id.into(),
-        ["", id, description] => format!("{id} ({description})"),
-        [name, ..] => name.into(),
+fn label(thing: &Value, id: &str) -> Label {
+    match text(thing, "Name") {
+        "" => Label { name: text(thing, id).into(), description: text(thing, "Description").into() },
+        name => name.into(),
     }
 }
 

@@ -8,11 +8,25 @@ use legation_proto::names::fold;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Transfer, progress::Progress};
+use super::{Transfer, ledger::Label, progress::Progress};
 use crate::{Client, Error, Result, client::or_default};
 
 /// What a cluster adds to a thing by itself.
-const STAMPS: &[&str] = &["CreateIndex", "ModifyIndex", "Hash", "CreateTime", "LegacyCreateTime", "LegacyUpdateTime"];
+const STAMPS: &[&str] =
+    &["CreateIndex", "ModifyIndex", "Hash", "CreateTime", "LegacyCreateTime", "LegacyUpdateTime", "TemplateID"];
+/// What some versions of either program show for a field that is not set, in JSON.
+const UNSET: &[(&str, &str)] = &[
+    ("Namespace", r#""default""#),
+    ("Partition", r#""default""#),
+    ("DestinationNamespace", r#""default""#),
+    ("DestinationPartition", r#""default""#),
+    ("DestinationType", r#""service""#),
+    ("TokenLocality", r#""local""#),
+    ("ExposedPort", "0"),
+    ("MaxConnections", "0"),
+    ("MaxPendingRequests", "0"),
+    ("MaxConcurrentRequests", "0"),
+];
 /// Maps whose keys are users' own, in which even an empty value means something.
 const OPAQUE: &[&str] = &["Meta", "NodeMeta", "ServiceMeta", "LegacyMeta", "Arguments", "Add", "Set", "Header"];
 
@@ -29,8 +43,7 @@ pub(super) struct Kind {
 pub(super) struct Document {
     /// What tells it from the others of its kind.
     pub(super) id: String,
-    /// What the report calls it, which is no secret.
-    pub(super) label: String,
+    pub(super) label: Label,
     /// A name that no other of its kind may have.
     pub(super) unique_name: Option<String>,
     /// The kinds and ids of what it cannot do without.
@@ -40,11 +53,15 @@ pub(super) struct Document {
 
 /// The label of each thing that was not carried, by its kind and id.
 #[derive(Default)]
-pub(super) struct Losses(BTreeMap<(&'static str, String), String>);
+pub(super) struct Losses(BTreeMap<(&'static str, String), Label>);
 
 impl Losses {
-    pub(super) fn add(&mut self, kind: &Kind, id: &str, label: &str) {
-        self.0.insert((kind.noun, fold(id)), label.into());
+    pub(super) fn add(&mut self, kind: &Kind, id: &str, label: &Label) {
+        self.0.insert((kind.noun, fold(id)), label.clone());
+    }
+
+    pub(super) fn has(&self, kind: &Kind, id: &str) -> bool {
+        self.0.contains_key(&(kind.noun, fold(id)))
     }
 
     /// A token without one of its policies would not be the same token, and might be allowed more.
@@ -62,7 +79,8 @@ pub(super) async fn carry(
     [in_consul, in_legation]: [Vec<Document>; 2],
     losses: &mut Losses,
 ) -> Result<()> {
-    let ids = BTreeSet::from_iter(in_consul.iter().map(|document| fold(&document.id)));
+    let mut ids = BTreeSet::new();
+    let twins = BTreeSet::from_iter(in_consul.iter().filter_map(|document| ids.replace(fold(&document.id))));
     let (shared, own): (Vec<_>, Vec<_>) = in_legation.iter().partition(|held| ids.contains(&fold(&held.id)));
     let held = BTreeMap::from_iter(shared.iter().map(|held| (fold(&held.id), essence(&held.body))));
     let taken = BTreeSet::from_iter(own.iter().filter_map(|held| held.unique_name.as_deref()).map(fold));
@@ -71,7 +89,9 @@ pub(super) async fn carry(
 
     let (mut pending, mut refused) = (Vec::new(), Vec::new());
     for document in &in_consul {
-        if held.get(&fold(&document.id)) == Some(&essence(&document.body)) {
+        if twins.contains(&fold(&document.id)) {
+            refused.push((document, "another's name differs only in case, so both would be one here".into()));
+        } else if held.get(&fold(&document.id)) == Some(&essence(&document.body)) {
             tally.same += 1;
         } else if let Some(reason) = losses.bearing_on(document) {
             refused.push((document, reason));
@@ -84,7 +104,8 @@ pub(super) async fn carry(
     refused.extend(write_all(transfer, kind, pending, |document| held.contains_key(&fold(&document.id))).await?);
     for (document, reason) in refused {
         losses.add(kind, &document.id, &document.label);
-        transfer.ledger.refuse(kind.noun, &document.label, reason);
+        let effect = if held.contains_key(&fold(&document.id)) { "; Legation keeps its earlier version" } else { "" };
+        transfer.ledger.refuse(kind.noun, document.label.clone(), reason + effect);
     }
     Ok(())
 }
@@ -109,10 +130,12 @@ async fn write_all<'a>(
             match outcome? {
                 Err(reason) => refused.push((document, reason)),
                 Ok(warnings) => {
-                    warnings.iter().for_each(|warning| ledger.warn(kind.noun, &document.label, unplaced(warning)));
+                    for warning in warnings {
+                        ledger.warn(kind.noun, document.label.clone(), unplaced(&warning));
+                    }
                     let tally = ledger.tally(kind.noun);
                     if is_held(document) {
-                        tally.changed.push(document.label.clone())
+                        tally.overwritten.push(document.label.clone())
                     } else {
                         tally.new += 1
                     }
@@ -148,7 +171,7 @@ async fn write(target: &Client, route: &str, document: &Document) -> Result<Resu
 
 /// No one has seen the body, so a line of it says nothing.
 fn unplaced(message: &str) -> String {
-    message.replace("body:1: ", "")
+    message.replace("request body:1: ", "")
 }
 
 /// What a value says, whichever of its empty fields a version of either program shows.
@@ -169,7 +192,8 @@ fn essence(value: &Value) -> Value {
         Value::Object(fields) => {
             // An auth method's `Config` has fixed keys, and a proxy's has not.
             let is_opaque = |key: &str| OPAQUE.contains(&key) || (key == "Config" && !fields.contains_key("Type"));
-            let own = fields.iter().filter(|(key, _)| !STAMPS.contains(&key.as_str()));
+            let is_unset = |key: &str, value: &Value| UNSET.iter().any(|it| it.0 == key && it.1 == format!("{value}"));
+            let own = fields.iter().filter(|(key, value)| !STAMPS.contains(&key.as_str()) && !is_unset(key, value));
             own.map(|(key, value)| (key.clone(), if is_opaque(key) { value.clone() } else { essence(value) }))
                 .filter(|(_, value)| !is_empty(value))
                 .collect()
@@ -197,7 +221,7 @@ mod tests {
         let bare = essence(&json!({"Name": "db", "Splits": [{"Weight": 50.0}]}));
         let verbose = json!({
             "Name": "db", "Splits": [{"Weight": 50, "Service": ""}], "ModifyIndex": 7,
-            "Expose": {"Checks": false, "Paths": []}, "Meta": {}, "Tags": null,
+            "Expose": {"Checks": false, "Paths": []}, "Meta": {}, "Tags": null, "Partition": "default",
         });
         assert_eq!(essence(&verbose), bare);
         for field in [json!({"Enforcing": 0}), json!({"Meta": {"Hash": ""}}), json!({"Config": {"on": false}})] {

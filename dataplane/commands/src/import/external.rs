@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{
     Transfer,
     document::{Document, Kind, Losses, carry, without},
-    reader::{AT_ONCE, Reader, text},
+    ledger::Ledger,
+    reader::{AT_ONCE, Reader, items, text},
+    survey::CLUSTER,
 };
 use crate::Result;
 
@@ -23,26 +25,58 @@ struct Catalog {
     services: Vec<Document>,
     /// The names of the other nodes, for which something else speaks.
     tended: Vec<String>,
+    /// The names of the nodes that it lists, and does not give.
+    unread: Vec<String>,
     /// How many checks of external nodes and services say how they are to be run.
     probes: usize,
 }
 
 pub(super) async fn copy(transfer: &mut Transfer<'_>) -> Result<()> {
-    let (mut theirs, ours) = (Catalog::read(transfer.consul).await?, Catalog::read(transfer.legation).await?);
-    for name in &theirs.tended {
-        transfer.ledger.leave("node", name, "a dataplane takes its agent's place, and registers its services");
-    }
+    let (mut theirs, mut ours) = (Catalog::read(transfer.consul).await?, Catalog::read(transfer.legation).await?);
+    list_tended(transfer, &theirs.tended).await?;
     if theirs.probes > 0 {
-        let effect = "Legation keeps their status as it is, and does not run them";
-        transfer.ledger.warn("checks", format!("of external nodes, {} in all", theirs.probes), effect);
+        let effect = format!("Legation keeps their status as it is, and does not run them ({} in all)", theirs.probes);
+        transfer.ledger.warn(CLUSTER, "external-checks", effect);
+    }
+    for name in &theirs.unread {
+        transfer.ledger.refuse(NODE.noun, name, "Consul lists it, but does not give it");
     }
     let (mut losses, dataplanes) = (Losses::default(), BTreeSet::from_iter(ours.tended.iter().map(|name| fold(name))));
     for node in theirs.nodes.extract_if(.., |node| dataplanes.contains(&fold(&node.id))) {
-        transfer.ledger.refuse(NODE.noun, &node.label, "a dataplane has that name");
         losses.add(&NODE, &node.id, &node.label);
+        transfer.ledger.refuse(NODE.noun, node.label, "a dataplane has that name");
+    }
+    for (theirs, ours) in [(&theirs.nodes, &mut ours.nodes), (&theirs.services, &mut ours.services)] {
+        set_aside_own_checks(&mut transfer.ledger, theirs, ours);
     }
     carry(transfer, &NODE, [theirs.nodes, ours.nodes], &mut losses).await?;
     carry(transfer, &SERVICE, [theirs.services, ours.services], &mut losses).await
+}
+
+/// A service may have been put on such a node through the catalog, and then no file brings it back.
+async fn list_tended(transfer: &mut Transfer<'_>, names: &[String]) -> Result<()> {
+    for shown in transfer.consul.each("agents", "catalog/node", names.iter().map(String::as_str).collect()).await? {
+        let ids = Vec::from_iter(services(&shown).map(|service| text(service, "ID")).filter(|id| *id != "consul"));
+        let rest = if ids.is_empty() { String::new() } else { format!(", and has to register {}", ids.join(", ")) };
+        transfer.ledger.leave("node", text(&shown["Node"], "Node"), format!("a dataplane takes its place{rest}"));
+    }
+    Ok(())
+}
+
+/// A registration removes no check, so one that Consul lacks is listed, and is no reason to write again.
+fn set_aside_own_checks(ledger: &mut Ledger, theirs: &[Document], ours: &mut [Document]) {
+    let theirs = BTreeMap::from_iter(theirs.iter().map(|document| (fold(&document.id), &document.body["Checks"])));
+    for Document { id, body, .. } in ours {
+        let node = text(body, "Node").to_owned();
+        let (Some(known), Some(checks)) = (theirs.get(&fold(id)), body["Checks"].as_array_mut()) else { continue };
+        for own in checks.extract_if(.., |check| !items(known).any(|it| it["CheckID"] == check["CheckID"])) {
+            ledger.tally("external check").only_in_legation.push((&format!("{node}/{}", text(&own, "CheckID"))).into());
+        }
+    }
+}
+
+fn services(node: &Value) -> impl Iterator<Item = &Value> {
+    node["Services"].as_object().into_iter().flat_map(|services| services.values())
 }
 
 impl Catalog {
@@ -62,8 +96,11 @@ impl Catalog {
         let names = |nodes: Vec<&Value>| Vec::from_iter(nodes.into_iter().map(|node| text(node, "Node").to_owned()));
         let (tended, external) = (names(tended), names(external));
 
-        let mut catalog = Self { nodes: Vec::new(), services: Vec::new(), tended, probes: 0 };
-        for shown in reader.each("nodes", "catalog/node", external.iter().map(String::as_str).collect()).await? {
+        let all = reader.each("nodes", "catalog/node", external.iter().map(String::as_str).collect()).await?;
+        let given = BTreeSet::from_iter(all.iter().map(|shown| text(&shown["Node"], "Node")));
+        let unread = external.into_iter().filter(|name| !given.contains(name.as_str())).collect();
+        let mut catalog = Self { nodes: Vec::new(), services: Vec::new(), tended, unread, probes: 0 };
+        for shown in &all {
             let (node, name) = (&shown["Node"], text(&shown["Node"], "Node"));
             let mut body = without(node.clone(), &["Datacenter", "Meta"]);
             let Some(fields) = body.as_object_mut() else { continue };
@@ -72,13 +109,19 @@ impl Catalog {
             fields.insert("Checks".into(), catalog.registered(checks_of(name, "")));
             catalog.nodes.push(Document { id: name.into(), label: name.into(), body, ..Document::default() });
 
-            for service in shown["Services"].as_object().into_iter().flat_map(|services| services.values()) {
+            for service in services(shown) {
+                // Each cluster hands out its own virtual addresses.
+                let mut service = service.clone();
+                if let Some(addresses) = service.get_mut("TaggedAddresses") {
+                    *addresses = without(addresses.take(), &["consul-virtual"]);
+                }
+                let service = &service;
                 let checks = catalog.registered(checks_of(name, text(service, "ID")));
                 let body = json!({
                     "Node": name, "Address": node["Address"], "SkipNodeUpdate": true, "Service": service, "Checks": checks,
                 });
                 let (id, needs) = (format!("{name}/{}", text(service, "ID")), vec![(NODE.noun, name.into())]);
-                catalog.services.push(Document { label: id.clone(), id, unique_name: None, needs, body });
+                catalog.services.push(Document { label: (&id).into(), id, unique_name: None, needs, body });
             }
         }
         Ok(catalog)
@@ -90,14 +133,7 @@ impl Catalog {
         checks.sort_by_key(|check| text(check, "CheckID"));
         let is_probe = |check: &&&Value| check["Definition"].as_object().is_some_and(|fields| !fields.is_empty());
         self.probes += checks.iter().filter(is_probe).count();
-        let own = |check: &Value| {
-            let mut check = without(check.clone(), &["Node", "ServiceName", "ServiceTags", "ModifyIndex"]);
-            // Only some versions show a port that is not set.
-            if check["ExposedPort"] == 0 {
-                check = without(check, &["ExposedPort"]);
-            }
-            check
-        };
+        let own = |check: &Value| without(check.clone(), &["Node", "ServiceName", "ServiceTags", "ModifyIndex"]);
         checks.into_iter().map(own).collect()
     }
 }

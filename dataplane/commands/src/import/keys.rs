@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use legation_proto::{KvEntry, Validate};
 
-use super::{Transfer, progress::Progress, reader::Reader};
+use super::{Transfer, ledger::Label, progress::Progress, reader::Reader};
 use crate::{
     Result,
     kv::{Entry, transfer},
@@ -24,7 +24,7 @@ struct Page<'a> {
 
 pub(super) async fn copy(transfer: &mut Transfer<'_>) -> Result<()> {
     let (theirs, ours) = (list(transfer.consul).await?, list(transfer.legation).await?);
-    transfer.ledger.tally(KEY).only_in_legation = ours.difference(&theirs).cloned().collect();
+    transfer.ledger.tally(KEY).only_in_legation = ours.difference(&theirs).map(Label::from).collect();
 
     let listed = Vec::from_iter(theirs.iter().map(String::as_str));
     let mut unread = BTreeSet::from_iter(listed.iter().copied());
@@ -56,7 +56,7 @@ async fn write(transfer: &mut Transfer<'_>, entries: Vec<Entry>, held: Vec<Entry
     for entry in entries {
         let old = held.get(entry.key.as_str());
         if !entry.session.is_empty() {
-            ledger.leave("lock on", &entry.key, "it ends with its session");
+            ledger.leave("lock", &entry.key, "it ends with its session");
         }
         if old.is_some_and(|old| (&old.value, old.flags) == (&entry.value, entry.flags)) {
             ledger.tally(KEY).same += 1;
@@ -65,7 +65,7 @@ async fn write(transfer: &mut Transfer<'_>, entries: Vec<Entry>, held: Vec<Entry
         } else {
             let tally = ledger.tally(KEY);
             if old.is_some() {
-                tally.changed.push(entry.key.clone())
+                tally.overwritten.push(Label::from(&entry.key))
             } else {
                 tally.new += 1
             }
@@ -85,7 +85,7 @@ fn obstacle(entry: &Entry, old: Option<&Entry>) -> Option<String> {
     }
     // JSON has no way to give such a key's bytes.
     if entry.key.contains(char::REPLACEMENT_CHARACTER) {
-        return Some("it is not UTF-8".into());
+        return Some("it holds U+FFFD, which is how Consul shows a byte that is not UTF-8".into());
     }
     let stored = KvEntry { key: entry.key.clone(), value: entry.value.clone().into(), ..KvEntry::default() };
     stored.validate().err().map(|refusal| refusal.message)

@@ -1,6 +1,6 @@
 //! What became of each thing, and the report of that.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use serde::Serialize;
 use serde_json::json;
@@ -28,22 +28,49 @@ pub(super) struct Ledger {
 pub(super) struct Tally {
     kind: &'static str,
     pub(super) new: usize,
-    pub(super) changed: Vec<String>,
+    pub(super) overwritten: Vec<Label>,
     pub(super) same: usize,
-    pub(super) only_in_legation: Vec<String>,
+    pub(super) only_in_legation: Vec<Label>,
+}
+
+/// What the report calls a thing. It is no secret.
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Label {
+    /// What the commands take for it, such as a token's accessor.
+    pub(super) name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) description: String,
+}
+
+impl<T: AsRef<str> + ?Sized> From<&T> for Label {
+    fn from(name: &T) -> Self {
+        Self { name: name.as_ref().into(), description: String::new() }
+    }
+}
+
+impl Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.name.as_str(), self.description.as_str()) {
+            (name, "") => f.write_str(name),
+            ("", description) => write!(f, "({description})"),
+            (name, description) => write!(f, "{name} ({description})"),
+        }
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Remark {
     kind: &'static str,
-    name: String,
+    #[serde(flatten)]
+    label: Label,
     reason: String,
 }
 
 impl Remark {
-    fn new(kind: &'static str, name: impl Display, reason: impl Display) -> Self {
-        Self { kind, name: name.to_string(), reason: reason.to_string() }
+    fn new(kind: &'static str, label: impl Into<Label>, reason: impl Display) -> Self {
+        Self { kind, label: label.into(), reason: reason.to_string() }
     }
 }
 
@@ -56,20 +83,20 @@ impl Ledger {
         &mut self.kinds[place]
     }
 
-    pub(super) fn refuse(&mut self, kind: &'static str, name: impl Display, reason: impl Display) {
-        self.not_carried.push(Remark::new(kind, name, reason));
+    pub(super) fn refuse(&mut self, kind: &'static str, label: impl Into<Label>, reason: impl Display) {
+        self.not_carried.push(Remark::new(kind, label, reason));
     }
 
-    pub(super) fn leave(&mut self, kind: &'static str, name: impl Display, reason: impl Display) {
-        self.left_behind.push(Remark::new(kind, name, reason));
+    pub(super) fn leave(&mut self, kind: &'static str, label: impl Into<Label>, reason: impl Display) {
+        self.left_behind.push(Remark::new(kind, label, reason));
     }
 
-    pub(super) fn warn(&mut self, kind: &'static str, name: impl Display, reason: impl Display) {
-        self.warnings.push(Remark::new(kind, name, reason));
+    pub(super) fn warn(&mut self, kind: &'static str, label: impl Into<Label>, reason: impl Display) {
+        self.warnings.push(Remark::new(kind, label, reason));
     }
 
     pub(super) fn has_news(&self) -> bool {
-        self.kinds.iter().any(|tally| tally.new > 0 || !tally.changed.is_empty())
+        self.kinds.iter().any(|tally| tally.new > 0 || !tally.overwritten.is_empty())
     }
 
     pub(super) fn report(&self, is_dry_run: bool) -> Report {
@@ -82,19 +109,20 @@ impl Ledger {
     fn text(&self, is_dry_run: bool) -> String {
         let row = |tally: &Tally| {
             let refused = self.not_carried.iter().filter(|remark| remark.kind == tally.kind).count();
-            let counts = [tally.new, tally.changed.len(), tally.same, refused, tally.only_in_legation.len()];
+            let counts = [tally.new, tally.overwritten.len(), tally.same, refused, tally.only_in_legation.len()];
             Vec::from_iter([tally.kind.into()].into_iter().chain(counts.map(|count| count.to_string())))
         };
-        let header = ["Kind", "New", "Changed", "Same", "Not carried", "Only in Legation"];
-        let named = |names: fn(&Tally) -> &Vec<String>| {
-            let all = self.kinds.iter().flat_map(|tally| names(tally).iter().map(|name| (tally.kind, name.clone())));
+        let header = ["Kind", "New", "Overwritten", "Same", "Not carried", "Only in Legation"];
+        let named = |names: fn(&Tally) -> &Vec<Label>| {
+            let all =
+                self.kinds.iter().flat_map(|tally| names(tally).iter().map(|name| (tally.kind, name.to_string())));
             listed(all.collect(), NAMES_SHOWN)
         };
         let explained = |remarks: &[Remark], most| {
-            listed(remarks.iter().map(|it| (it.kind, format!("{}: {}", it.name, it.reason))).collect(), most)
+            listed(remarks.iter().map(|it| (it.kind, format!("{}: {}", it.label, it.reason))).collect(), most)
         };
         let sections = [
-            (if is_dry_run { "Would be overwritten" } else { "Overwritten" }, named(|tally| &tally.changed)),
+            (if is_dry_run { "Would be overwritten" } else { "Overwritten" }, named(|tally| &tally.overwritten)),
             ("Only in Legation, and kept", named(|tally| &tally.only_in_legation)),
             ("Left behind", explained(&self.left_behind, NAMES_SHOWN)),
             ("Warnings", explained(&self.warnings, usize::MAX)),
@@ -125,10 +153,10 @@ mod tests {
     #[test]
     fn a_long_list_is_cut_short_unless_it_is_of_losses_and_names_stay_text() {
         let mut ledger = Ledger::default();
-        ledger.tally("key").changed = Vec::from_iter((0..12).map(|n| format!("k{n}")));
-        (0..12).for_each(|n| ledger.refuse("key", format!("big{n}\x1b[2J"), "one\ntwo"));
+        ledger.tally("key").overwritten = Vec::from_iter((0..12).map(|n| Label::from(&format!("k{n}"))));
+        (0..12).for_each(|n| ledger.refuse("key", &format!("big{n}\x1b[2J"), "one\ntwo"));
         let text = ledger.text(true);
-        assert!(text.contains("\nkey   0    12       0     12           0\n"), "{text}");
+        assert!(text.contains("\nkey   0    12           0     12           0\n"), "{text}");
         assert!(text.contains("  key k9\n  and 2 more: see --format json\n"), "{text}");
         assert!(
             text.ends_with("  key big11\\u{1b}[2J: one; two\n\nThis was a dry run: nothing was written.\n"),

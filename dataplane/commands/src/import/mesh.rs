@@ -13,7 +13,7 @@ use super::{
 use crate::Result;
 
 const ENTRY: Kind = Kind { noun: "config entry", route: "config", at_once: 1 };
-const INTENTIONS: Kind = Kind { noun: "intentions for", ..ENTRY };
+const INTENTIONS: Kind = Kind { noun: "intentions", ..ENTRY };
 const INTENTIONS_KIND: &str = "service-intentions";
 
 /// Consul's other kinds, each after those that it may refer to. Legation lacks the last, and says so for each entry.
@@ -42,11 +42,16 @@ pub(super) async fn copy(transfer: &mut Transfer<'_>) -> Result<()> {
     for kind in KINDS {
         for (reader, all) in [transfer.consul, transfer.legation].into_iter().zip(&mut entries) {
             let listed = entries_of(reader, kind).await?.unwrap_or_default();
-            all.extend(listed.into_iter().map(|entry| document(format!("{kind}/{}", text(&entry, "Name")), entry)));
+            // The mesh's entry has no name.
+            let id = |entry: &Value| format!("{kind}/{}", entry["Name"].as_str().unwrap_or(kind));
+            all.extend(listed.into_iter().map(|entry| document(id(&entry), entry)));
         }
     }
     carry(transfer, &ENTRY, entries, &mut Losses::default()).await?;
+    copy_intentions(transfer).await
+}
 
+async fn copy_intentions(transfer: &mut Transfer<'_>) -> Result<()> {
     let theirs = match entries_of(transfer.consul, INTENTIONS_KIND).await? {
         Some(entries) => entries,
         None => gathered(&transfer.consul.get::<Vec<Value>>("connect/intentions").await?),
@@ -56,8 +61,29 @@ pub(super) async fn copy(transfer: &mut Transfer<'_>) -> Result<()> {
     // The one for every namespace is in no namespace's list.
     let for_all: Value = transfer.legation.read(&route, |request| request.name(WILDCARD).param("ns", WILDCARD)).await?;
     ours.extend(Some(for_all).filter(|entry| !entry.is_null()));
-    let both = [theirs, ours].map(|entries| entries.into_iter().map(intentions).collect());
-    carry(transfer, &INTENTIONS, both, &mut Losses::default()).await
+    let by_reach = |entries: Vec<Value>| -> (Vec<_>, Vec<_>) {
+        entries.into_iter().map(intentions).partition(|entry| entry.body["Name"] == WILDCARD)
+    };
+    let ((mut their_wide, their_exact), (our_wide, our_exact)) = (by_reach(theirs), by_reach(ours));
+    let denying = their_exact.iter().filter(|entry| items(&entry.body["Sources"]).any(|source| !allows(source)));
+    let (denying, mut losses) = (Vec::from_iter(denying.map(|entry| entry.id.clone())), Losses::default());
+    carry(transfer, &INTENTIONS, [their_exact, our_exact], &mut losses).await?;
+
+    if let Some(lost) = denying.iter().find(|id| losses.has(&INTENTIONS, id)) {
+        for entry in &mut their_wide {
+            let Some(sources) = entry.body["Sources"].as_array_mut() else { continue };
+            for source in sources.extract_if(.., |source| allows(source)) {
+                let reason = format!("allowing {} would let in calls that {lost} denies", text(&source, "Name"));
+                transfer.ledger.refuse(INTENTIONS.noun, entry.label.clone(), reason);
+            }
+        }
+        their_wide.retain(|entry| items(&entry.body["Sources"]).next().is_some());
+    }
+    carry(transfer, &INTENTIONS, [their_wide, our_wide], &mut losses).await
+}
+
+fn allows(source: &Value) -> bool {
+    source["Action"] == "allow"
 }
 
 /// Nothing if the cluster does not know the kind.
@@ -69,7 +95,7 @@ async fn entries_of(reader: Reader<'_>, kind: &str) -> Result<Option<Vec<Value>>
 
 /// A status is what one cluster's controllers make of an entry.
 fn document(id: String, entry: Value) -> Document {
-    Document { label: id.clone(), id, body: without(entry, &["Status"]), ..Document::default() }
+    Document { label: (&id).into(), id, body: without(entry, &["Status"]), ..Document::default() }
 }
 
 fn intentions(mut entry: Value) -> Document {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     Transfer,
     document::{Document, Kind, Losses, carry},
+    ledger::Label,
     reader::{AT_ONCE, text},
 };
 use crate::Result;
@@ -25,9 +26,9 @@ fn document(body: Value) -> Document {
 }
 
 /// Whoever has the id of a query may run it, with the token that it lends.
-fn label(query: &Value) -> String {
+fn label(query: &Value) -> Label {
     match text(query, "Name") {
-        "" => format!("with no name, for {}", text(&query["Service"], "Service")),
+        "" => Label { description: format!("for {}", text(&query["Service"], "Service")), ..Label::default() },
         name => name.into(),
     }
 }

@@ -20,12 +20,12 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn of_consul(client: &'a Client, is_stale: bool) -> Self {
-        client.keep_connections();
+        client.work_in_bulk();
         Self { client, is_consul: true, is_stale }
     }
 
     pub(super) fn of_legation(client: &'a Client) -> Self {
-        client.keep_connections();
+        client.work_in_bulk();
         Self { client, is_consul: false, is_stale: false }
     }
 
@@ -62,12 +62,12 @@ impl<'a> Reader<'a> {
         Ok(String::from_utf8_lossy(reply.map_err(self.blame())?.body()).into())
     }
 
-    /// Each of the named things under a route, but for those that have gone since they were listed.
+    /// Each of the named things under a route, but for those that have gone since they were listed, or have no URL.
     pub(super) async fn each(self, what: &str, route: &str, names: Vec<&str>) -> Result<Vec<Value>> {
         let place = if self.is_consul { "Consul" } else { "Legation" };
         let mut progress = Progress::new(format!("reading {what} in {place}"), names.len());
         let read = async |name| match self.request(route).name(name).send().await.and_then(|reply| reply.found()) {
-            Err(Error::Status { status, message }) if has_gone(status, &message) => Ok(Value::Null),
+            Err(Error::Status { status, message }) if is_out_of_reach(status, &message) => Ok(Value::Null),
             answer => answer.and_then(|reply| reply.json()).map_err(self.blame()),
         };
         let all = stream::iter(names).map(read).buffered(AT_ONCE).inspect(|_| progress.advance(1));
@@ -83,9 +83,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Older versions of Consul say with a 403 that a policy or a token is gone.
-fn has_gone(status: StatusCode, message: &str) -> bool {
-    status == StatusCode::NOT_FOUND || (status == StatusCode::FORBIDDEN && message.contains("ACL not found"))
+/// Older versions of Consul say with a 403 that a policy or a token is gone. Any redirects a path that holds `//`.
+fn is_out_of_reach(status: StatusCode, message: &str) -> bool {
+    [StatusCode::NOT_FOUND, StatusCode::MOVED_PERMANENTLY].contains(&status)
+        || (status == StatusCode::FORBIDDEN && message.contains("ACL not found"))
 }
 
 /// The text under a key of an object, which is empty if there is none.

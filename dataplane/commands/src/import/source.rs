@@ -58,7 +58,7 @@ pub(super) fn blame(error: Error) -> Error {
             "\nGive a management token, with --from-token-file or FROM_CONSUL_HTTP_TOKEN."
         }
         Error::Tls { .. } | Error::Broken { .. } => {
-            "\nCheck whether it serves HTTPS, and --from-ca-file, --from-tls-server-name and --from-client-cert."
+            "\nIf it is still running, check whether it serves HTTPS, and --from-ca-file, --from-tls-server-name and --from-client-cert."
         }
         Error::Unreachable { .. } | Error::Status { status: StatusCode::NOT_FOUND, .. } => "\nCheck --from.",
         _ => "",

@@ -11,6 +11,9 @@ use super::{
 };
 use crate::{Error, Result};
 
+/// The kind of a remark that is about no one thing.
+pub(super) const CLUSTER: &str = "cluster";
+
 pub(super) struct Survey {
     pub(super) consul_has_acls: bool,
     pub(super) legation_has_acls: bool,
@@ -20,23 +23,25 @@ pub(super) async fn take(transfer: &mut Transfer<'_>) -> Result<Survey> {
     require_legation(transfer).await?;
     compare_datacenters(transfer).await?;
     let (in_consul, in_legation) = (own_token(transfer.consul).await?, own_token(transfer.legation).await?);
+    // Both leave out what a token may not read, and older versions of Consul give no sign of that.
     let reads_all = |link: &Value| [MANAGEMENT_ID, READ_ONLY_ID].contains(&text(link, "ID"));
-    // Consul leaves out what a token may not read, and older versions give no sign of that.
-    if in_consul.as_ref().is_some_and(|token| !items(&token["Policies"]).any(reads_all)) {
-        let advice = "give one that has global-management, with --from-token-file or FROM_CONSUL_HTTP_TOKEN";
-        transfer.ledger.refuse("anything", "that Consul hides from the token", advice);
+    let is_narrow = |token: &Option<Value>| token.as_ref().is_some_and(|it| !items(&it["Policies"]).any(reads_all));
+    if is_narrow(&in_consul) {
+        let reason = "Consul hides what it may not read: give one that has global-management, with --from-token-file";
+        transfer.ledger.refuse(CLUSTER, "consul-token", reason);
     }
-    if in_consul.is_none() && in_legation.is_some() {
-        let effect = "with `--acl deny`, a client needs a token here, and a call in the mesh an intention";
-        transfer.ledger.warn("cluster", "has ACLs, and Consul has none", effect);
+    if is_narrow(&in_legation) {
+        let effect = "it lacks global-management, so what it may not read counts as new, and a write may be denied";
+        transfer.ledger.warn(CLUSTER, "legation-token", effect);
     }
+    compare_defaults(transfer, in_consul.is_some()).await?;
     list_the_rest(transfer).await?;
     Ok(Survey { consul_has_acls: in_consul.is_some(), legation_has_acls: in_legation.is_some() })
 }
 
 /// `CONSUL_HTTP_ADDR` may well still lead to Consul, which must not be written to.
 async fn require_legation(transfer: &Transfer<'_>) -> Result<()> {
-    let version: Option<Value> = transfer.legation.get_unless("agent/version", |status, _| !is_retried(status)).await?;
+    let version: Option<Value> = transfer.legation.get_unless("agent/version", |status, _| !is_passing(status)).await?;
     if version.is_some_and(|version| version["Product"] == "Legation") {
         return Ok(());
     }
@@ -46,8 +51,32 @@ async fn require_legation(transfer: &Transfer<'_>) -> Result<()> {
     )))
 }
 
-fn is_retried(status: StatusCode) -> bool {
+/// Whether a refusal says nothing about the route.
+fn is_passing(status: StatusCode) -> bool {
     status == StatusCode::TOO_MANY_REQUESTS
+}
+
+/// The same rules and intentions allow more under another default.
+async fn compare_defaults(transfer: &mut Transfer<'_>, consul_has_acls: bool) -> Result<()> {
+    let settings = async |reader: Reader<'_>| {
+        let agent: Option<Value> = reader.get_unless("agent/self", |status, _| status == StatusCode::FORBIDDEN).await?;
+        Ok::<_, Error>(agent.unwrap_or_default()["DebugConfig"].take())
+    };
+    let (theirs, ours) = (settings(transfer.consul).await?, settings(transfer.legation).await?);
+    let of_acls = theirs.get("ACLResolverSettings").unwrap_or(&theirs);
+    let ours = text(&ours, "ACLDefaultPolicy");
+    for (name, theirs) in [
+        ("default-policy", if consul_has_acls { text(of_acls, "ACLDefaultPolicy") } else { "allow" }),
+        ("default-intention-policy", text(&theirs, "DefaultIntentionPolicy")),
+    ] {
+        let reason = format!("it is {theirs} in Consul, and the servers' --acl makes it {ours} here");
+        match (theirs, ours) {
+            ("deny", "allow") => transfer.ledger.refuse(CLUSTER, name, reason),
+            ("allow", "deny") => transfer.ledger.warn(CLUSTER, name, reason),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 async fn compare_datacenters(transfer: &mut Transfer<'_>) -> Result<()> {
@@ -84,7 +113,7 @@ async fn list_the_rest(transfer: &mut Transfer<'_>) -> Result<()> {
         ("partition", "partitions", "only the default one is copied"),
         ("peering", "peerings", "Legation peers only with Legation: make it anew once the peer has moved"),
     ] {
-        let all: Option<Vec<Value>> = transfer.consul.get_unless(route, |status, _| !is_retried(status)).await?;
+        let all: Option<Vec<Value>> = transfer.consul.get_unless(route, |status, _| !is_passing(status)).await?;
         let names = all.iter().flatten().map(|thing| text(thing, "Name"));
         for name in names.filter(|&name| noun == "peering" || name != DEFAULT) {
             transfer.ledger.refuse(noun, name, reason);

@@ -6,7 +6,7 @@ use legation_proto::{Access, AclMode};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::{members::Member, status};
+use super::{acl::caller::default_policy, members::Member, status};
 use crate::http::{
     error::{Error, Result},
     json::Place,
@@ -43,6 +43,8 @@ struct DebugConfig<'a> {
     datacenter: &'a str,
     node_name: &'a str,
     connect_enabled: bool,
+    #[serde(rename = "ACLDefaultPolicy")]
+    default_policy: Option<&'static str>,
     #[serde(rename = "GRPCPort")]
     grpc_port: i32,
     #[serde(rename = "GRPCAddrs")]
@@ -106,6 +108,7 @@ pub(in crate::http) async fn describe(request: Request) -> Result<Reply> {
             datacenter,
             node_name: &node.name,
             connect_enabled: true,
+            default_policy: request.context.uplink.acl_mode().map(default_policy),
             grpc_port: xds_port,
             grpc_addrs: request.context.xds.iter().map(|address| format!("tcp://{address}")).collect(),
         },

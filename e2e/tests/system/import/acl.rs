@@ -105,7 +105,7 @@ fn each_token_keeps_its_secret_its_accessor_and_its_rights() {
 fn a_token_is_not_carried_without_a_policy_that_it_has() {
     let moving = Move::with_acls();
     let Move { consul, legation, edge, .. } = &moving;
-    policy(consul, "all", r#"key_prefix "" { policy = "read" }"#);
+    let all = policy(consul, "all", r#"key_prefix "" { policy = "read" }"#);
     policy(consul, "but", r#"key "secret" { policy = "deny" }"#);
     create(consul, "role", json!({"Name": "most", "Policies": [{"Name": "all"}, {"Name": "but"}]}));
     let token = create(consul, "token", json!({"Roles": [{"Name": "most"}]}));
@@ -122,6 +122,11 @@ fn a_token_is_not_carried_without_a_policy_that_it_has() {
     legation.delete(&format!("/v1/acl/policy/{}", own["ID"].as_str().unwrap())).ok();
     assert_eq!(moving.import("").written(), ["1 policy", "1 role", "1 token"]);
     assert!(is_known());
+
+    let narrowed = json!({"Name": "all", "Rules": r#"key "one" { policy = "read", note = "Consul skips this" }"#});
+    create(consul, &format!("policy/{}", all["ID"].as_str().unwrap()), narrowed);
+    let losses = moving.import("").remarks("NotCarried");
+    assert!(losses[0].starts_with("policy all: ") && losses[0].ends_with("keeps its earlier version"), "{losses:?}");
 }
 
 #[test]
@@ -134,13 +139,15 @@ fn a_token_that_may_not_see_or_write_everything_is_told_so() {
     let as_holder = |secret: &str, words| moving.command(words).env("FROM_CONSUL_HTTP_TOKEN", secret);
 
     // Consul answers that there are no keys.
-    let hidden = "anything that Consul hides from the token: give one that has global-management";
+    let hidden = "cluster consul-token: Consul hides what it may not read";
     Outcome::of(as_holder("", "--only kv")).lists("NotCarried", &[hidden]);
     as_holder("", "").run().failed_with(&["cannot read from Consul", "--from-token-file"]);
     let losses = Outcome::of(as_holder(&auditor, "--only acl")).remarks("NotCarried");
     assert!(losses[0].starts_with(hidden) && losses[1].contains("its SecretID is hidden"), "{losses:#?}");
     assert_eq!(moving.edge.http().with_token("<hidden>").get("/v1/acl/token/self").status, 403);
 
+    let rehearsed = Outcome::of(moving.command("--only kv --dry-run").env("CONSUL_HTTP_TOKEN", ""));
+    rehearsed.lists("Warnings", &["cluster legation-token: it lacks global-management"]);
     moving.command("").env("CONSUL_HTTP_TOKEN", "").run().failed_with(&["Permission denied"]);
     let file = moving.cluster.site.write("consul.token", format!("\u{feff}{ROOT}\r\n"));
     assert_eq!(Outcome::of(as_holder("", "--only kv").flag("--from-token-file", file)).written(), ["1 key"]);

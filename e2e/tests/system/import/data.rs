@@ -1,6 +1,6 @@
 //! Keys, the mesh's configuration, external services and queries.
 
-use legation_e2e::{Http, Launch, binary, eventually, port};
+use legation_e2e::{Cluster, Http, Launch, binary, eventually, port};
 use serde_json::{Value, json};
 
 use super::Move;
@@ -60,6 +60,16 @@ fn fill(consul: &Http) -> [String; 2] {
         ],
     });
     consul.put("/v1/catalog/register", registration).ok();
+    let proxy =
+        json!({"DestinationServiceName": "billing", "Upstreams": [{"DestinationName": "db", "LocalBindPort": 1}]});
+    let proxy = json!({"Service": "billing-proxy", "Kind": "connect-proxy", "Port": 21000, "Proxy": proxy});
+    consul
+        .put(
+            "/v1/catalog/register",
+            json!({"Node": "billing", "Address": "10.1.2.3", "SkipNodeUpdate": true, "Service": proxy}),
+        )
+        .ok();
+    consul.put("/v1/agent/service/register", json!({"Name": "guest"})).ok();
     create(
         "/v1/query",
         json!({"Name": "geo-", "Template": {"Type": "name_prefix_match"}, "Service": {"Service": "${name.suffix}"}}),
@@ -90,7 +100,7 @@ fn clients_get_the_same_answers_and_consul_is_left_as_it_was() {
     let [intention, query] = fill(consul);
     let before = last_index(consul);
     let all =
-        ["606 key", "6 config entry", "2 intentions for", "1 external node", "1 external service", "2 prepared query"];
+        ["606 key", "6 config entry", "2 intentions", "1 external node", "2 external service", "2 prepared query"];
 
     let rehearsed = moving.import("--dry-run");
     assert_eq!(rehearsed.written(), all, "{rehearsed:?}");
@@ -101,8 +111,11 @@ fn clients_get_the_same_answers_and_consul_is_left_as_it_was() {
     let done = moving.import("");
     assert_eq!(done.written(), all, "{done:?}");
     done.lists("NotCarried", &[]);
-    done.lists("LeftBehind", &["node old: a dataplane takes its agent's place"]);
-    done.lists("Warnings", &["checks of external nodes, 1 in all"]);
+    done.lists("LeftBehind", &["node old: a dataplane takes its place, and has to register guest"]);
+    done.lists(
+        "Warnings",
+        &[r#"config entry proxy-defaults/global: ignoring the config key "off""#, "cluster external-checks"],
+    );
     assert_eq!(keys(legation), keys(consul));
     let alike = |path: &str, pointers: &[&str]| {
         let [ours, theirs] = [legation, consul].map(|http| http.get(&format!("/v1/{path}")).json());
@@ -151,10 +164,11 @@ fn another_run_brings_what_has_changed_and_deletes_nothing() {
     consul.put("/v1/config", protocol("grpc")).ok();
 
     let outcome = moving.import("");
-    let expected = json!({"Kind": "key", "New": 0, "Changed": ["changed"], "Same": 1, "OnlyInLegation": ["deleted"]});
+    let (changed, deleted) = (json!([{"Name": "changed"}]), json!([{"Name": "deleted"}]));
+    let expected = json!({"Kind": "key", "New": 0, "Overwritten": changed, "Same": 1, "OnlyInLegation": deleted});
     assert_eq!(outcome.tally("key"), &expected);
     outcome.lists("NotCarried", &["key locked: a session holds it in Legation"]);
-    outcome.lists("LeftBehind", &["lock on changed", "node old"]);
+    outcome.lists("LeftBehind", &["lock changed", "node old"]);
     let value = |key| legation.get(&format!("/v1/kv/{key}?raw")).text();
     assert_eq!(["changed", "deleted", "locked"].map(value), ["second", "first", "ours"]);
     assert_eq!(legation.get("/v1/kv/same").json(), untouched);
@@ -180,4 +194,22 @@ fn a_terminal_shows_progress_and_a_pipe_does_not() {
     {
         assert!(terminal.contains(drawn), "{terminal:?}");
     }
+}
+
+#[test]
+#[ignore = "needs Consul: e2e/run --all"]
+fn a_rate_limit_and_an_odd_node_do_not_stop_it_and_a_check_that_consul_has_lost_is_listed() {
+    let moving = Move::start(Cluster::start_with(1, |server| server.flag("--node-write-rate", "3")), Value::Null);
+    for node in (0..20).map(|n| format!("node-{n}")).chain(["a//b".into()]) {
+        let registration = json!({"Node": node, "Address": "10.1.2.3", "Check": {"Name": "up"}});
+        moving.consul.put("/v1/catalog/register", registration).ok();
+    }
+    let outcome = moving.import("--only external");
+    assert_eq!(outcome.written(), ["20 external node"]);
+    outcome.lists("NotCarried", &["external node a//b: Consul lists it, but does not give it"]);
+
+    moving.consul.put("/v1/catalog/deregister", json!({"Node": "node-7", "CheckID": "up"})).ok();
+    let again = moving.import("--only external");
+    assert_eq!(again.written(), [""; 0]);
+    assert_eq!(again.tally("external check")["OnlyInLegation"], json!([{"Name": "node-7/up"}]));
 }

@@ -2,6 +2,7 @@
 
 mod acl;
 mod data;
+mod intentions;
 mod refusals;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -86,10 +87,10 @@ impl Outcome {
         outcome
     }
 
-    /// Each kind of which some were new or changed, with how many.
+    /// Each kind of which some were new or overwritten, with how many.
     fn written(&self) -> Vec<String> {
         let line = |kind: &Value| {
-            let count = kind["New"].as_u64().unwrap() as usize + kind["Changed"].as_array().unwrap().len();
+            let count = kind["New"].as_u64().unwrap() as usize + kind["Overwritten"].as_array().unwrap().len();
             (count > 0).then(|| format!("{count} {}", kind["Kind"].as_str().unwrap()))
         };
         self.0["Kinds"].as_array().unwrap().iter().filter_map(line).collect()

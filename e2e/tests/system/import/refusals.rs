@@ -27,7 +27,9 @@ fn each_mistake_is_named_before_anything_is_written() {
 
 #[test]
 #[ignore = "needs Consul: e2e/run --all"]
-fn acls_are_listed_as_lost_where_the_servers_have_none() {
-    let moving = Move::start(Cluster::start(1), json!({"enabled": true, "tokens": {"master": ROOT}}));
-    moving.import("").lists("NotCarried", &["ACL policies, roles and tokens: Legation's servers run with ACLs off"]);
+fn acls_and_a_default_of_deny_are_listed_as_lost_where_the_servers_have_none() {
+    let tokens = json!({"master": ROOT, "agent": ROOT});
+    let moving = Move::start(Cluster::start(1), json!({"enabled": true, "default_policy": "deny", "tokens": tokens}));
+    let looser = "cluster default-policy: it is deny in Consul, and the servers' --acl makes it allow here";
+    moving.import("").lists("NotCarried", &[looser, "cluster acls: Legation's servers run with ACLs off"]);
 }
