@@ -52,6 +52,32 @@ fn the_routes_by_id_and_by_name_edit_the_destinations_entry() {
 }
 
 #[test]
+fn of_several_writes_with_one_cas_only_one_is_made() {
+    let cluster = Cluster::start(1);
+    let edge = cluster.dataplane().start();
+    let (http, exact) = (edge.http(), format!("{ALL}/exact?source=web&destination=db"));
+    let winners = |cas: u64| {
+        let write = |n: u8| {
+            http.put(&format!("{exact}&cas={cas}"), json!({"Action": "allow", "Description": format!("{cas} {n}")}))
+        };
+        let replies = thread::scope(|scope| [0, 1, 2, 3].map(|n| scope.spawn(move || write(n))).map(|it| it.join()));
+        Vec::from_iter(
+            (0..).zip(replies).filter_map(|(n, reply)| (reply.unwrap().json() == true).then(|| format!("{cas} {n}"))),
+        )
+    };
+    let version = || http.get(&exact).json()["ModifyIndex"].as_u64().unwrap();
+    create(&http, "other", "db", "deny").ok();
+    assert_eq!(winners(0), [http.get(&exact).json()["Description"].as_str().unwrap()]);
+    let first = version();
+    assert_eq!(winners(first), [http.get(&exact).json()["Description"].as_str().unwrap()]);
+
+    let deleted = [0, first, version()].map(|cas| http.delete(&format!("{exact}&cas={cas}")).json());
+    assert_eq!(deleted, [false, false, true]);
+    assert_eq!(pairs(&http.get(ALL).json()), ["other db 9"]);
+    assert_eq!(http.delete(&format!("{exact}&cas=")).status, 400);
+}
+
+#[test]
 fn wildcards_rank_by_their_breadth_and_a_native_service_gets_verdicts_without_the_servers() {
     let cluster = Cluster::start(1);
     let edge = cluster.dataplane().start();

@@ -68,8 +68,9 @@ pub(in crate::http) async fn delete(request: Request) -> Result<Reply> {
 pub(in crate::http) async fn put_exact(mut request: Request) -> Result<Reply> {
     let [from, destination] = ends_in_params(&request)?;
     let source = named(request.body.decode_with(written).await?.source, &from);
-    let from = source.party();
+    let (from, cas) = (source.party(), request.params.number("cas")?);
     let set = |sources: &mut Vec<IntentionSource>, entry: &Resource| {
+        require_version(cas, sources, &from, entry)?;
         let mut source = source.clone();
         // A client sends back what it was shown, which may be the entry's.
         if source.legacy_meta == entry.metadata {
@@ -81,20 +82,31 @@ pub(in crate::http) async fn put_exact(mut request: Request) -> Result<Reply> {
         }
         Ok(())
     };
-    edit(&request, &destination, set).await?;
-    Ok(Reply::json(&true))
+    match edit(&request, &destination, set).await {
+        Err(Error::Conflict(_)) if cas.is_some() => Ok(Reply::json(&false)),
+        outcome => outcome.map(|()| Reply::json(&true)),
+    }
 }
 
 pub(in crate::http) async fn delete_exact(request: Request) -> Result<Reply> {
-    let [source, destination] = ends_in_params(&request)?;
-    let remove = |sources: &mut Vec<IntentionSource>, _: &Resource| {
+    let ([source, destination], cas) = (ends_in_params(&request)?, request.params.number("cas")?);
+    let remove = |sources: &mut Vec<IntentionSource>, entry: &Resource| {
+        require_version(cas, sources, &source, entry)?;
         let place = sources.iter().position(|other| other.party().is(&source));
         place.map(|place| drop(sources.remove(place))).ok_or_else(|| no_intention(&source, &destination))
     };
     match edit(&request, &destination, remove).await {
         Err(Error::NotFound(absent)) => Ok(Reply::json(&true).warnings([absent])),
+        Err(Error::Conflict(_)) if cas.is_some() => Ok(Reply::json(&false)),
         outcome => outcome.map(|()| Reply::json(&true)),
     }
+}
+
+/// `?cas` is the intention's `ModifyIndex`, which is its entry's, or 0 for one that does not exist.
+fn require_version(cas: Option<u64>, sources: &[IntentionSource], source: &Party, entry: &Resource) -> Result<()> {
+    let version = if sources.iter().any(|other| other.party().is(source)) { entry.modify_index } else { 0 };
+    let holds = cas.is_none_or(|cas| cas == version);
+    holds.then_some(()).ok_or_else(|| Error::Conflict(format!("the intention's ModifyIndex is {version}")))
 }
 
 async fn in_body(request: &mut Request) -> Result<(IntentionSource, Party)> {
