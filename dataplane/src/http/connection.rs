@@ -137,7 +137,8 @@ impl Connection {
         let options = self.options.clone();
         let admitted = options.guard.admit(request.method(), request.uri().path(), self.client);
         let acl_mode = || self.context.uplink.acl_mode();
-        let admitted = admitted.and_then(|()| cross_site::admit(&request, &options.response_headers, acl_mode));
+        let admitted =
+            admitted.and_then(|()| cross_site::admit(&request, self.client, &options.response_headers, acl_mode));
         routes::answer(Upload::of(request), admitted, self.context.clone(), self.stop.clone())
             .map(move |reply| respond(reply, &options))
     }

@@ -64,7 +64,7 @@ fn a_token_shows_what_it_allows_for_as_long_as_it_lasts() {
 
 #[test]
 #[ignore = "needs Chromium and root: e2e/run --all"]
-fn another_site_cannot_make_the_browser_write() {
+fn another_site_cannot_make_the_browser_write_or_read() {
     Desk::at(Cluster::start, |desk| {
         let own = format!("http://{}", desk.edge.at(port::HTTP));
         let other = App::start("another site", desk.edge.at(port::APP));
@@ -77,11 +77,15 @@ fn another_site_cannot_make_the_browser_write() {
         desk.browser.open(&format!("http://{}/", desk.edge.at(port::APP)));
         assert_eq!(desk.browser.evaluate(&post(&own)), 0, "it is sent, and the page may not read the answer");
         drop(other);
-        desk.browser.open(&format!("http://rebound.test:{}/", port::HTTP));
+        desk.browser.open(&format!("http://rebound.test:{}/ui/", port::HTTP));
         assert_eq!(desk.browser.evaluate(&post("")), 403);
+        let read = "fetch('/v1/catalog/nodes', {headers: {'Accept-Language': ''}}).then((response) => response.status)";
+        assert_eq!(desk.browser.evaluate(read), 403);
+        desk.browser.says("opened by HTTPS, an IP address or localhost");
         assert_eq!(desk.http.get("/v1/connect/intentions").json(), json!([]));
 
         desk.browser.open(&format!("{own}/"));
         assert_eq!(desk.browser.evaluate(&post("")), 200);
+        assert_eq!(desk.browser.evaluate(read), 200);
     });
 }
