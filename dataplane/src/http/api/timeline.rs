@@ -1,9 +1,13 @@
 //! `/v1/timeline`: the latest changes to health, registrations and config entries.
 
-use legation_proto::{All, Query, Standing, Transition, TransitionKind, names, query::Kind};
+mod stays;
+
+use legation_proto::{All, Instance, InstancesQuery, Query, Standing, Transition, TransitionKind, names, query::Kind};
+use legation_uplink::Answer;
 use serde::Serialize;
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
+use self::stays::Stays;
 use super::config;
 use crate::http::{
     error::{Error, Result},
@@ -53,20 +57,37 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
     }
     let limit = params.text("limit").map_or(Ok(None), |_| params.number("limit"))?.filter(|&limit| limit > 0);
     let limit = limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
-    let is_wanted = |it: &Transition| {
-        // A node is in every namespace of its partition.
-        let is_of_node = !it.node.is_empty() && it.service_id.is_empty();
-        (is_of_node || namespaces.include(&it.tenancy))
-            && service.is_none_or(|service| names::same(service, service_of(it)))
-            && node.is_none_or(|node| names::same(node, &it.node))
-            && times.contains(&unix_nanos(it))
+    let instances = match service {
+        Some(service) => Some(request.consult(instances_of(service, namespaces.are_all())).await?),
+        None => None,
     };
-    request
-        .read(Query::new(Kind::Timeline(All {})), |answer| {
-            let wanted = Vec::from_iter(typed::<Transition>(answer).filter(|(_, it)| is_wanted(it)));
-            json::list(wanted.into_iter().rev().take(limit), shown)
-        })
-        .await
+    let is_named =
+        |tenancy: &_, name: &str| namespaces.include(tenancy) && service.is_none_or(|it| names::same(it, name));
+    let render = |answer: &Answer| {
+        let stays = instances.as_ref().map(|instances| {
+            let current = instances.rows().filter_map(|it: &Instance| it.service.as_ref());
+            let history = answer.rows().filter(|it: &&Transition| is_named(&it.tenancy, &it.service_name));
+            Stays::of(current.filter(|it| is_named(&it.tenancy, &it.name)), history)
+        });
+        let is_wanted = |it: &Transition| {
+            // A node is in every namespace of its partition, and its health is that of each instance on it.
+            let is_about = if !it.node.is_empty() && it.service_id.is_empty() {
+                stays.as_ref().is_none_or(|stays| it.kind() == TransitionKind::Health && stays.span(it))
+            } else {
+                is_named(&it.tenancy, service_of(it))
+            };
+            is_about && node.is_none_or(|node| names::same(node, &it.node)) && times.contains(&unix_nanos(it))
+        };
+        let wanted = Vec::from_iter(typed::<Transition>(answer).filter(|(_, it)| is_wanted(it)));
+        json::list(wanted.into_iter().rev().take(limit), shown)
+    };
+    request.read(Query::new(Kind::Timeline(All {})), render).await
+}
+
+/// No query has one service's instances in every namespace.
+fn instances_of(service: &str, in_all_namespaces: bool) -> Query {
+    let by_name = InstancesQuery { service: service.into(), mesh: false, with_checks: false };
+    Query::new(if in_all_namespaces { Kind::AllInstances(All {}) } else { Kind::Instances(by_name) })
 }
 
 /// In nanoseconds since 1970.

@@ -74,6 +74,29 @@ fn the_timeline_tells_what_changed_newest_first() {
 }
 
 #[test]
+fn a_nodes_health_is_in_the_history_of_the_services_that_were_on_it_then() {
+    let api = Api::start();
+    let power = |node, status, output| {
+        api.register(node, json!({"Check": {"Name": "power", "Status": status, "Output": output}}));
+    };
+    power("far", "warning", "before");
+    api.register("far", instance("web", "passing"));
+    power("far", "critical", "during");
+    power("other", "critical", "elsewhere");
+    let of_nodes = |query| {
+        let entries = told(&api.http, query);
+        Value::from_iter(entries.as_array().unwrap().iter().filter_map(|entry| entry.get("Output").cloned()))
+    };
+    assert_eq!(of_nodes("service=web"), json!(["during"]));
+    api.put("/v1/catalog/deregister", json!({"Node": "far", "ServiceID": "web"}));
+    power("far", "passing", "after");
+    assert_eq!(
+        ["service=web", "service=web&ns=*", "service=db"].map(of_nodes),
+        [json!(["during"]), json!(["during"]), json!([])]
+    );
+}
+
+#[test]
 fn a_token_sees_the_history_of_what_it_may_read_in_the_namespace_that_it_asks_for() {
     let cluster = Cluster::secure(1);
     let edge = cluster.dataplane().start();
@@ -99,6 +122,11 @@ fn a_token_sees_the_history_of_what_it_may_read_in_the_namespace_that_it_asks_fo
     assert_eq!(seen(&reader, "ns=*"), ["web config", "web health", "web service"]);
     assert_eq!(seen(&with(r#"service "web" { policy = "read" }"#), "ns=*"), ["web config"]);
     assert_eq!(told(&edge.http(), "ns=*"), json!([]));
+
+    // A node's failure would tell where a service is.
+    admin.put("/v1/catalog/register", json!({"Node": "far", "Address": "127.0.0.9", "Check": {"Name": "power"}})).ok();
+    assert_eq!(told(&reader, "service=web")[0]["CheckID"], "power");
+    assert_eq!(told(&reader, "service=db"), json!([]));
 }
 
 #[test]
