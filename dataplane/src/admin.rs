@@ -76,8 +76,8 @@ async fn scrape(sources: &[MetricsSource]) -> String {
     let answers = join_all(sources.iter().map(|it| plain_http::call(Method::GET, it.address, &it.path))).await;
     let (mut merged, mut failures) = (String::new(), 0);
     for (source, answer) in sources.iter().zip(answers) {
-        match answer {
-            Ok(body) => merged.extend(lines_of(&String::from_utf8_lossy(&body)).flat_map(|line| [line, "\n"])),
+        match answer.as_deref().map_err(ToString::to_string).and_then(exposition) {
+            Ok(text) => merged.extend(lines_of(text).flat_map(|line| [line, "\n"])),
             Err(error) => {
                 debug!("cannot scrape {}: {error}", source.address);
                 failures += 1;
@@ -87,7 +87,36 @@ async fn scrape(sources: &[MetricsSource]) -> String {
     merged + &prometheus::metric("legation.metrics.failed_sources", "Sources that this scrape lacks.", failures)
 }
 
+/// Prometheus drops a whole scrape for one bad line, and many applications answer any path with a page.
+fn exposition(body: &[u8]) -> Result<&str, String> {
+    let text = str::from_utf8(body).ok().filter(|text| text.lines().all(is_well_formed));
+    text.ok_or_else(|| "the answer is not in Prometheus's text format".into())
+}
+
+/// Whether it is blank, a comment, or a name with any labels, a value and any time.
+fn is_well_formed(line: &str) -> bool {
+    let line = line.trim();
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_:".contains(c)).trim_start();
+    let numbers = if rest.starts_with('{') { rest.rsplit_once('}').map_or("", |(_, after)| after) } else { rest };
+    let are_numbers = numbers.split_whitespace().all(|word| word.parse::<f64>().is_ok());
+    line.is_empty() || line.starts_with('#') || are_numbers && !numbers.is_empty()
+}
+
 /// The line that ends OpenMetrics would be in the middle.
 fn lines_of(exposition: &str) -> impl Iterator<Item = &str> {
     exposition.lines().filter(|line| *line != "# EOF")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_metrics_pass_for_metrics() {
+        let metrics = "# HELP up <b>\n\nup 1\nup:sum{path=\"/{a} b\",} -1.5e3 1700000000000\nmost +Inf\nnone NaN\r\n";
+        assert_eq!(exposition(metrics.as_bytes()), Ok(metrics));
+        for other in [&b"<!doctype html>"[..], br#"{"up": 1}"#, b"OK", b"not found", b"up 1\nup{a=", b"# \xff"] {
+            assert!(exposition(other).is_err(), "{other:?}");
+        }
+    }
 }

@@ -23,6 +23,11 @@ fn probes_are_relayed_and_a_dead_source_of_metrics_is_counted() {
     assert_eq!(statuses(), [200, 503, 503, 404, 404]);
     assert!(admin.get("/merged").ok().text().ends_with("\nlegation_metrics_failed_sources 1\n"));
 
+    let page = App::start("<!doctype html>", app);
+    let merged = admin.get("/merged").ok().text();
+    assert!(page.has_seen("/metrics") && !merged.contains("doctype") && merged.ends_with("failed_sources 1\n"));
+    drop(page);
+
     let app = App::start("app_up 1\n# EOF", app);
     assert_eq!(statuses(), [200, 200, 200, 404, 404]);
     let merged = admin.get("/merged").ok().text();
