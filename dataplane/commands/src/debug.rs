@@ -1,6 +1,7 @@
 //! `debug`: a support bundle, with as much as a dataplane can tell whether or not it reaches its servers.
 
 mod contents;
+mod log;
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +16,7 @@ use legation_hcl::{format_duration, parse_duration};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use self::contents::{SOURCES, is_own_line};
+use self::{contents::SOURCES, log::sifted};
 use crate::{Client, Error, Report, Result, Run, child::Signals, report};
 
 const FOLDER: &str = "legation-debug";
@@ -92,7 +93,7 @@ async fn follow_log(client: &Client, duration: Duration, signals: &mut Signals) 
     if let Ok(Ok(())) = timeout(duration, signals.or_stop(reading)).await {
         report::warn("the log ends early: it grew too large, or the dataplane stopped sending it");
     }
-    Ok(log.split_inclusive(|&byte| byte == b'\n').filter(|line| is_own_line(line)).flatten().copied().collect())
+    Ok(sifted(&log))
 }
 
 fn pretty(document: &Value) -> Vec<u8> {

@@ -3,6 +3,8 @@
 //! People put secrets in any free text: tags, metadata, a proxy's configuration, a check's URL or its output. So a key
 //! is left out unless it is listed here, and one that a route gains later stays out.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::pretty;
@@ -16,18 +18,26 @@ pub(super) struct Source {
     route: &'static str,
     /// Whether the answer is an object by id, which is kept as a list.
     is_by_id: bool,
-    /// Whether it is asked about this node alone, since the question would otherwise go to every dataplane.
-    is_of_node: bool,
+    reach: Reach,
     /// The keys that are kept, at any depth.
     keys: &'static str,
 }
 
+/// What a route is asked about.
+enum Reach {
+    /// It knows nothing of namespaces.
+    Whole,
+    EveryNamespace,
+    /// This node alone, or the question would go to every dataplane. It takes one namespace at a time.
+    OwnProxies,
+}
+
 const fn source(file: &'static str, route: &'static str, keys: &'static str) -> Source {
-    Source { file, route, is_by_id: false, is_of_node: false, keys }
+    Source { file, route, is_by_id: false, reach: Reach::Whole, keys }
 }
 
 const fn by_id(file: &'static str, route: &'static str, keys: &'static str) -> Source {
-    Source { is_by_id: true, ..source(file, route, keys) }
+    Source { is_by_id: true, reach: Reach::EveryNamespace, ..source(file, route, keys) }
 }
 
 pub(super) const SOURCES: &[Source] = &[
@@ -48,7 +58,7 @@ pub(super) const SOURCES: &[Source] = &[
     by_id("checks.json", "agent/checks", "CheckID ServiceID Namespace Type Status Interval Timeout"),
     source("servers.json", "operator/autopilot/state", EVERY_KEY),
     Source {
-        is_of_node: true,
+        reach: Reach::OwnProxies,
         ..source("proxies.json", "mesh/proxies", "ID Service Namespace State Lag LastRejection Time")
     },
     source(
@@ -56,22 +66,24 @@ pub(super) const SOURCES: &[Source] = &[
         "agent/connect/ca/roots",
         "ActiveRootID TrustDomain Roots ID Active NotBefore NotAfter PrivateKeyType PrivateKeyBits",
     ),
-    source(
-        "timeline.json",
-        "timeline",
-        "Index Time Kind Node ServiceName ServiceID CheckID EntryKind Name Namespace From To",
-    ),
+    Source {
+        reach: Reach::EveryNamespace,
+        ..source(
+            "timeline.json",
+            "timeline",
+            "Index Time Kind Node ServiceName ServiceID CheckID EntryKind Name Namespace From To",
+        )
+    },
 ];
 
 impl Source {
-    /// A stale read is one that can be answered without a leader.
     pub(super) async fn fetch(&self, client: &Client) -> Result<Vec<u8>> {
-        let mut request = client.get(self.route).switch("stale", true);
-        if self.is_of_node {
-            let agent: Value = client.get("agent/self").send().await?.json()?;
-            request = request.params("node", agent["Config"]["NodeName"].as_str());
-        }
-        Ok(pretty(&self.sift(request.send().await?.json()?)))
+        let answer = match self.reach {
+            Reach::Whole => ask(client, self.route, &[]).await?,
+            Reach::EveryNamespace => ask(client, self.route, &[("ns", "*")]).await?,
+            Reach::OwnProxies => ask_of_own_proxies(client, self.route).await?,
+        };
+        Ok(pretty(&self.sift(answer)))
     }
 
     fn sift(&self, answer: Value) -> Value {
@@ -93,12 +105,23 @@ impl Source {
     }
 }
 
-/// Envoy's own lines, and its reasons for a rejection, may quote requests and a proxy's configuration.
-pub(super) fn is_own_line(line: &[u8]) -> bool {
-    serde_json::from_slice(line).is_ok_and(|entry: Value| {
-        let quotes_envoy = entry["message"].as_str().is_some_and(|message| message.contains("Envoy rejected"));
-        entry["target"] != "envoy" && !quotes_envoy
-    })
+/// A stale read is one that can be answered without a leader.
+async fn ask(client: &Client, route: &str, params: &[(&str, &str)]) -> Result<Value> {
+    let request = client.get(route).switch("stale", true).without("ns");
+    params.iter().fold(request, |request, (name, value)| request.param(name, value)).send().await?.json()
+}
+
+async fn ask_of_own_proxies(client: &Client, route: &str) -> Result<Value> {
+    let agent = ask(client, "agent/self", &[]).await?;
+    let services = ask(client, "agent/services", &[("ns", "*")]).await?;
+    let node = agent["Config"]["NodeName"].as_str().unwrap_or_default();
+    let services = services.as_object().into_iter().flat_map(|by_id| by_id.values());
+    let mut proxies = Vec::new();
+    for namespace in BTreeSet::from_iter(services.map(|service| service["Namespace"].as_str().unwrap_or_default())) {
+        let answer = ask(client, route, &[("node", node), ("ns", namespace)]).await?;
+        proxies.extend(answer.as_array().into_iter().flatten().cloned());
+    }
+    Ok(proxies.into())
 }
 
 #[cfg(test)]
@@ -111,16 +134,5 @@ mod tests {
     fn a_listed_key_is_not_kept_inside_one_that_is_not() {
         let answer = json!({"a": {"ID": "a", "Meta": {"ID": "hush"}, "Proxy": [{"ID": 1, "Config": "hush"}]}});
         assert_eq!(by_id("", "", "ID Proxy").sift(answer), json!([{"ID": "a", "Proxy": [{"ID": 1}]}]));
-    }
-
-    #[test]
-    fn what_envoy_says_and_a_line_that_was_cut_are_left_out() {
-        let lines = [
-            r#"{"target": "legation_uplink", "message": "linked"}"#,
-            r#"{"target": "envoy", "message": "GET /?key=hush"}"#,
-            r#"{"target": "legation_xds", "message": "Envoy rejected the listener: hush"}"#,
-            r#"{"message": "hush", "targ"#,
-        ];
-        assert_eq!(lines.map(|line| is_own_line(line.as_bytes())), [true, false, false, false]);
     }
 }

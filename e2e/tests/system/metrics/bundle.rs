@@ -40,6 +40,9 @@ fn a_bundle_tells_what_happened_and_holds_no_secret() {
     let service = json!({"Name": "web", "Port": 80, "Tags": [SECRET], "Meta": {"ID": SECRET},
         "Checks": [{"CheckID": "ttl", "TTL": "1h"}, probe], "Connect": {"SidecarService": {"Proxy": proxy}}});
     admin.put("/v1/agent/service/register", service).ok();
+    admin.put("/v1/namespace", json!({"Name": "team"})).ok();
+    let tenant = json!({"Name": "queue", "Port": 81, "Connect": {"SidecarService": {}}});
+    admin.put("/v1/agent/service/register?ns=team", tenant).ok();
     admin.put(&format!("/v1/agent/check/warn/ttl?note={SECRET}"), "").ok();
     eventually("the timeline has the secret", || admin.get("/v1/timeline").text().contains(SECRET));
 
@@ -64,10 +67,13 @@ fn a_bundle_tells_what_happened_and_holds_no_secret() {
         ("services.json", r#""DestinationName": "db""#),
         ("checks.json", r#""CheckID": "ttl""#),
         ("proxies.json", "web-sidecar-proxy"),
+        ("services.json", r#""Service": "queue""#),
+        ("proxies.json", "queue-sidecar-proxy"),
+        ("timeline.json", r#""ServiceName": "queue""#),
         ("roots.json", "NotAfter"),
         ("timeline.json", r#""To": "warning""#),
-        ("metrics-start.txt", "legation_agent_services 2"),
-        ("metrics-end.txt", "legation_agent_services 2"),
+        ("metrics-start.txt", "legation_agent_services 4"),
+        ("metrics-end.txt", "legation_agent_services 4"),
     ] {
         assert!(files[file].contains(told), "{file}: {}", files[file]);
     }
@@ -79,17 +85,20 @@ fn a_bundle_tells_what_happened_and_holds_no_secret() {
 #[test]
 fn in_an_outage_a_bundle_has_what_the_dataplane_knew_and_said_and_names_the_rest() {
     let cluster = Cluster::start(1);
-    let edge = cluster.dataplane().start();
+    let edge = cluster.dataplane().flag("--config-file", cluster.site.write("edge.json", "{}")).start();
     edge.http().put("/v1/agent/service/register", json!({"Name": "web"})).ok();
     cluster.kill_servers();
     let running = debug(&cluster, &edge, "debug", "1h").spawn();
     running.wait_for_log("Following the log");
+    cluster.site.write("edge.json", json!({"checks": [{"name": "odd", "ttl": SECRET}]}).to_string());
+    assert!(edge.http().put("/v1/agent/reload", "").text().contains(SECRET));
     edge.stop();
     let exit = running.wait();
     assert!(exit.log.contains("servers.json is left out"), "{}", exit.log);
     exit.ok();
     let files = unpacked(&cluster);
     assert_eq!(parsed(&files["services.json"])[0]["ID"], "web");
-    assert!(files["log.jsonl"].contains("stopping"), "{}", files["log.jsonl"]);
+    let log = &files["log.jsonl"];
+    assert!(log.contains("stopping") && log.contains("run::reload") && !log.contains(SECRET), "{log}");
     assert!(parsed(&files["index.json"])["Missing"]["servers.json"].is_string() && !files.contains_key("servers.json"));
 }
