@@ -28,12 +28,11 @@ fn of_node(context: &Context, samples: &mut Samples) {
     let state = context.local.state();
     let checks = |status| state.checks().filter(|check| check.status() == status).count();
     samples.add("legation.agent.services", "Services registered on this node.", state.services().count());
-    samples.add("legation.agent.checks.passing", "Checks on this node that pass.", checks(Health::Passing));
-    samples.add("legation.agent.checks.warning", "Checks on this node that warn.", checks(Health::Warning));
-    samples.add("legation.agent.checks.critical", "Checks on this node that are critical.", checks(Health::Critical));
-    let results = [Health::Passing, Health::Warning, Health::Critical];
-    let results = results.map(|status| (status.as_str(), &PROBE_RESULTS[status as usize]));
-    samples.add_each("legation.agent.probes_total", "Runs of this node's checks, by their result.", "result", &results);
+    let statuses = [Health::Passing, Health::Warning, Health::Critical];
+    let counts = statuses.map(|status| (status.as_str(), checks(status)));
+    samples.add_each("legation.agent.checks", "Checks on this node, by their status.", "status", counts);
+    let results = statuses.map(|status| (status.as_str(), PROBE_RESULTS[status as usize].get()));
+    samples.add_each("legation.agent.probes_total", "Runs of this node's checks, by their result.", "result", results);
 }
 
 fn of_link(uplink: &Uplink, samples: &mut Samples) {

@@ -28,7 +28,7 @@ groups:
           summary: "Writes through {{ $labels.instance }} are slow: check the servers' disks"
       - alert: LegationManyNodesFailed
         expr: >-
-          legation_members_failed > 0.2 * (legation_members_alive + legation_members_failed)
+          sum without (status) (legation_members{status="failed"}) > 0.2 * sum without (status) (legation_members)
           and legation_server_is_leader == 1
         for: 5m
         labels: {severity: warning}
@@ -68,6 +68,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An Envoy of {{ $labels.instance }} lacks some configuration: see `dataplane proxy status`"
+      - alert: LegationTemplateFailing
+        expr: increase(legation_template_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A template of {{ $labels.instance }} has failed, so its file may be old: see the log"
 
   # These suit the default lifetimes. Lower them if you have shortened --leaf-ttl or --link-cert-ttl.
   - name: legation-certificates

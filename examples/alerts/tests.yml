@@ -50,10 +50,10 @@ tests:
             exp_annotations: {summary: "Writes through bad are slow: check the servers' disks"}
   - interval: 1m
     input_series:
-      - {series: 'legation_members_alive{instance="bad"}', values: 70x90}
-      - {series: 'legation_members_alive{instance="good"}', values: 90x90}
-      - {series: 'legation_members_failed{instance="bad"}', values: 30x90}
-      - {series: 'legation_members_failed{instance="good"}', values: 10x90}
+      - {series: 'legation_members{status="alive",instance="bad"}', values: 70x90}
+      - {series: 'legation_members{status="alive",instance="good"}', values: 90x90}
+      - {series: 'legation_members{status="failed",instance="bad"}', values: 30x90}
+      - {series: 'legation_members{status="failed",instance="good"}', values: 10x90}
       - {series: 'legation_server_is_leader{instance="bad"}', values: 1x90}
       - {series: 'legation_server_is_leader{instance="good"}', values: 1x90}
     alert_rule_test:
@@ -118,6 +118,16 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations: {summary: "An Envoy of bad lacks some configuration: see `dataplane proxy status`"}
+  - interval: 1m
+    input_series:
+      - {series: 'legation_template_failures_total{instance="bad"}', values: 0x65 1x25}
+      - {series: 'legation_template_failures_total{instance="good"}', values: 0x20 1x70}
+    alert_rule_test:
+      - alertname: LegationTemplateFailing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: {summary: "A template of bad has failed, so its file may be old: see the log"}
   - interval: 1m
     input_series:
       - {series: 'legation_mesh_leaf_expiry_seconds{instance="bad"}', values: 40000-60x90}

@@ -84,8 +84,13 @@ fn of_links(server: &Server, samples: &mut Samples) {
     samples.add("legation.feed.queries", "Different queries whose answers it keeps current.", load.queries);
     samples.add("legation.feed.subscriptions", "Views of them that dataplanes hold.", load.subscriptions);
     samples.add("legation.feed.subscriptions_behind", "Views that have changes yet to be sent.", load.behind);
-    samples.add("legation.members.alive", "Dataplanes in the cluster whose heartbeats arrive.", members(true));
-    samples.add("legation.members.failed", "Dataplanes that have gone silent, and are not reaped yet.", members(false));
+    let counts = [("alive", members(true)), ("failed", members(false))];
+    samples.add_each(
+        "legation.members",
+        "The cluster's dataplanes, by whether their heartbeats arrive.",
+        "status",
+        counts,
+    );
 }
 
 /// An expiry is left out while there is nothing to expire.

@@ -15,6 +15,6 @@ pub(super) fn count(reply: &[u8]) {
 }
 
 pub(crate) fn measure(samples: &mut Samples) {
-    let replies = Vec::from_iter(CODES.into_iter().zip(&REPLIES));
-    samples.add_each("legation.dns.responses_total", "Replies to DNS queries, by their code.", "rcode", &replies);
+    let replies = CODES.into_iter().zip(REPLIES.iter().map(Counter::get));
+    samples.add_each("legation.dns.responses_total", "Replies to DNS queries, by their code.", "rcode", replies);
 }

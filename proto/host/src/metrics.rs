@@ -35,16 +35,16 @@ impl Samples {
         self.0.extend(value.amount().map(|value| Sample { name, help, label: None, value }));
     }
 
-    /// Adds a metric that has a counter for each value of a label.
+    /// Adds a metric that has a series for each value of a label.
     pub fn add_each(
         &mut self,
         name: &'static str,
         help: &'static str,
         label: &'static str,
-        counters: &[(&'static str, &Counter)],
+        series: impl IntoIterator<Item = (&'static str, impl Quantity)>,
     ) {
-        for (text, counter) in counters {
-            self.0.push(Sample { name, help, label: Some((label, text)), value: counter.get() as f64 });
+        for (text, value) in series {
+            self.0.extend(value.amount().map(|value| Sample { name, help, label: Some((label, text)), value }));
         }
     }
 }

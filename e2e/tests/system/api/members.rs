@@ -72,7 +72,7 @@ fn metrics_and_usage_count_what_is_registered() {
     let scraper = api.http.clone().with_header("Accept", "text/plain;version=0.0.4;q=0.5");
     for reply in [api.http.get("/v1/agent/metrics?format=prometheus"), scraper.get("/v1/agent/metrics")] {
         let text = reply.ok().text();
-        assert!(text.contains("# TYPE legation_agent_checks_critical gauge\nlegation_agent_checks_critical 1\n"));
+        assert!(text.contains("\nlegation_agent_checks{status=\"critical\"} 1\n"));
         assert!(text.contains("\nlegation_runtime_resident_bytes "), "{text}");
     }
     let usage = json!({

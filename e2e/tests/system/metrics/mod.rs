@@ -30,7 +30,7 @@ fn raft_and_the_link_show_a_write_and_the_loss_of_the_quorum() {
     let cluster = Cluster::start(3);
     let edge = cluster.dataplane().start();
     let server = cluster.server_of(&edge);
-    let shape = ["raft_has_leader", "raft_voters", "raft_voters_alive", "server_links", "members_alive"];
+    let shape = ["raft_has_leader", "raft_voters", "raft_voters_alive", "server_links", r#"members{status="alive"}"#];
     eventually_eq("the cluster", || values(server, OF_SERVER, shape), [1.0, 3.0, 3.0, 1.0, 1.0]);
     let rising = ["raft_commits_total", "raft_commit_seconds_total", "raft_last_index", "raft_applied_index"];
     let before = values(server, OF_SERVER, rising);
