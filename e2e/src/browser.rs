@@ -9,13 +9,21 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::programs::chromium;
-use crate::{PATIENCE, Site, eventually, eventually_eq, eventually_some};
+use crate::{PATIENCE, Site, eventually, eventually_eq};
 
 /// Chromium reads descriptor 3 and writes 4.
 const WITH_PIPE: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 const FLAGS: &str = "--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --remote-debugging-pipe \
                      --no-first-run --no-proxy-server --disable-background-networking --disable-component-update \
                      --window-size=1280,900";
+const CLICK: &str = "({element}) => {
+    element.scrollIntoView({block: 'center'});
+    const {x, y, width, height} = element.getClientRects()[0];
+    if (element.disabled || !element.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return false;
+    element.focus();
+    element.click();
+    return true;
+}";
 
 /// One tab. Elements are named by CSS selectors, and are waited for.
 pub struct Browser {
@@ -114,21 +122,13 @@ impl Browser {
         eventually_eq(&format!("a page without {phrase:?}"), lacking, None);
     }
 
-    /// Clicks the link or button that has this text.
+    /// Clicks the link or button that has this text, once it is enabled and nothing covers it.
+    ///
+    /// One script finds and clicks it, since a live page may move it at any moment in between.
     #[track_caller]
     pub fn click(&mut self, text: &str) {
-        let script = format!(
-            "(({{element}}) => (element.scrollIntoView({{block: 'center'}}), element.getBoundingClientRect().toJSON()))\
-             ({}.findLast((it) => it.text === {}))",
-            visible("a, button"),
-            json!(text),
-        );
-        let place = eventually_some(text, || Some(self.evaluate(&script)).filter(|place| place["x"].is_number()));
-        let [x, y] = ["x", "y"].map(|axis| place[axis].as_f64().unwrap_or_default() + 4.0);
-        for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
-            self.command("Input.dispatchMouseEvent", event);
-        }
+        let script = format!("({CLICK})({}.findLast((it) => it.text === {}))", visible("a, button"), json!(text));
+        eventually(text, || self.evaluate(&script) == true);
     }
 
     /// Types over what a field holds.

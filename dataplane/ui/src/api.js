@@ -83,7 +83,9 @@ export async function may(resource, access, subjects) {
     });
     return verdicts.map((verdict) => verdict.Allow);
   } catch (error) {
-    return subjects.map(() => error instanceof Refusal && error.status === ACLS_OFF);
+    // With no answer, a write is still offered, since the servers judge it anyway.
+    const isRefused = error instanceof Refusal && error.status < 500;
+    return subjects.map(() => (isRefused ? error.status === ACLS_OFF : access === "write"));
   }
 }
 

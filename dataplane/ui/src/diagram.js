@@ -29,10 +29,11 @@ export function diagram(label, boxes, arrows) {
   });
   const { places, width, height } = arrange(depth, ways, new Set(boxes.map((box) => box.id)));
   const at = (/** @type {string} */ id) => places.get(id) ?? { x: 0, y: 0 };
+  const inbound = Map.groupBy(arrows, (arrow) => arrow.to);
   const picture = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, width, role: "group", "aria-label": label },
-    arrows.map((arrow, number) => drawArrow(arrow, ways[number].map(at))),
+    arrows.map((arrow, number) => drawArrow(arrow, ways[number].map(at), inbound.get(arrow.to)?.length === 1)),
     boxes.map((box) => drawBox(box, at(box.id))),
   );
   return html("div", { class: "card scrolls diagram" }, picture);
@@ -110,8 +111,9 @@ function drawBox({ title, detail, tone, href, isMain }, { x, y }) {
 /**
  * @param {Arrow} arrow
  * @param {Point[]} way
+ * @param {boolean} arrivesAlone
  */
-function drawArrow({ tone, label, hint, isDashed }, way) {
+function drawArrow({ tone, label, hint, isDashed }, way, arrivesAlone) {
   const [first, last] = [way[0], way[way.length - 1]];
   const isForward = last.x > first.x;
   // One that goes back is a little lower, to be told from one that goes forth between the same boxes.
@@ -121,9 +123,10 @@ function drawArrow({ tone, label, hint, isDashed }, way) {
     const bend = (way[step].x + leaves + x + enters) / 2;
     path += `H${way[step].x + leaves}C${bend} ${way[step].y + drop} ${bend} ${y + drop} ${x + enters - 7 * heading} ${y + drop}`;
   }
-  // A label is a third of the way along the last curve, since arrows cross in the middle.
+  // Arrows cross in the middle, so a label is off it, toward the end that no other arrow shares.
+  const [across, down] = arrivesAlone ? [0.56, 0.68] : [0.37, 0.26];
   const [fromX, fromY] = [way[way.length - 2].x + leaves, way[way.length - 2].y];
-  const spot = { x: fromX + 0.37 * (last.x + enters - fromX), y: fromY + 0.26 * (last.y - fromY) + drop + 4 };
+  const spot = { x: fromX + across * (last.x + enters - fromX), y: fromY + down * (last.y - fromY) + drop + 4 };
   return svg(
     "g",
     { class: `arrow ${tone}${isDashed ? " dashed" : ""}` },

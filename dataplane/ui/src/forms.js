@@ -2,7 +2,7 @@
 
 import { reason } from "./api.js";
 import { html, redraw } from "./dom.js";
-import { notice } from "./parts.js";
+import { notice, output } from "./parts.js";
 
 /** @import { Content } from "./dom.js" */
 
@@ -72,4 +72,27 @@ export function deleteButton(remove) {
     else remove();
   });
   return button;
+}
+
+/**
+ * Asks whose version to keep, when someone else has changed what is being edited.
+ * @param {() => void} takeTheirs
+ * @param {() => void} keepMine
+ */
+export function conflictPanel(takeTheirs, keepMine) {
+  const choices = Object.entries({ "Take theirs": takeTheirs, "Keep mine": keepMine }).map(([text, choose]) => {
+    const button = html("button", { type: "button" }, text);
+    button.addEventListener("click", choose);
+    return button;
+  });
+  const theirs = html("div", { class: "stack" });
+  const element = html("div", { class: "stack", hidden: true }, theirs, row(choices));
+  return {
+    element,
+    /** @param {string} happened is empty while there is no conflict */
+    show(happened, theirText = "") {
+      element.hidden = !happened;
+      redraw(theirs, happened && [notice("warning", `Someone has ${happened}.`), output(theirText)]);
+    },
+  };
 }

@@ -20,6 +20,7 @@ import { namespace } from "./place.js";
  * @property {string} [Description]
  * @property {Record<string, string>} [Meta]
  * @property {number} Precedence
+ * @property {number} ModifyIndex
  */
 /** @typedef {{name: string, ns: string}} Party */
 /** @typedef {keyof typeof VERDICTS} Verdict */

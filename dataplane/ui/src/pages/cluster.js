@@ -43,7 +43,9 @@ function servers(visit) {
   const state = visit.polled("operator/autopilot/state");
   return visit.drawn([state], () => {
     const { Healthy, FailureTolerance, Servers } = state.value;
-    const margin = FailureTolerance ? `It can lose ${counted(FailureTolerance, "server")}.` : "It can lose no server.";
+    const margin = FailureTolerance
+      ? `It would outlast the loss of ${counted(FailureTolerance, "server")}.`
+      : "It has no server to spare.";
     const list = table(
       Object.values(Servers).sort((a, b) => compareNames(a.Name, b.Name)),
       {

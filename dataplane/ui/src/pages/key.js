@@ -2,8 +2,8 @@
 
 import { call, may, url } from "../api.js";
 import { html, redraw } from "../dom.js";
-import { deleteButton, field, form, row, submitButton, textInput } from "../forms.js";
-import { counted, heading, notice, output } from "../parts.js";
+import { conflictPanel, deleteButton, field, form, row, submitButton, textInput } from "../forms.js";
+import { counted, heading, notice } from "../parts.js";
 import { address, param } from "../place.js";
 import { trail } from "./keys.js";
 
@@ -43,15 +43,17 @@ function editor(visit, name) {
   /** @type {Feed<Pair[] | null>} */
   const stored = visit.answer("kv/", name);
   const latest = () => stored.value?.[0] ?? ABSENT;
-  const [value, facts, theirs] = [valueInput(), html("span"), html("div", { class: "stack" })];
-  const [takeTheirs, keepMine] = ["Take theirs", "Keep mine"].map((text) => html("button", { type: "button" }, text));
-  const conflict = html("div", { class: "stack", hidden: true }, theirs, row(takeTheirs, keepMine));
+  const [value, facts] = [valueInput(), html("span")];
+  const conflict = conflictPanel(
+    () => run(adopt).then(update),
+    () => run(() => buildOn(latest())).then(update),
+  );
   const save = submitButton("Save");
   const actions = row(
     save,
     deleteButton(() => run(remove)),
   );
-  const { element, run } = form(write, conflict, field("Value", value), actions);
+  const { element, run } = form(write, conflict.element, field("Value", value), actions);
   let [base, unedited, isWritable] = [ABSENT, "", true];
   /** @type {string | undefined} The reader's own write is no conflict, even if they have typed on since. */
   let sent;
@@ -72,14 +74,12 @@ function editor(visit, name) {
 
   function update() {
     const now = latest();
-    if (value.value === unedited || value.value === asText(now)) adopt();
-    else if (asText(now) === sent) buildOn(now);
-    conflict.hidden = now.ModifyIndex === base.ModifyIndex;
+    if (now.ModifyIndex !== base.ModifyIndex) {
+      if (value.value === unedited || value.value === asText(now)) adopt();
+      else if (asText(now) === sent) buildOn(now);
+    }
     const happened = now === ABSENT ? "deleted this key" : "changed this key to what is below";
-    redraw(
-      theirs,
-      !conflict.hidden && [notice("warning", `Someone has ${happened}.`), output(asText(now) ?? now.Value ?? "")],
-    );
+    conflict.show(now.ModifyIndex === base.ModifyIndex ? "" : happened, asText(now) ?? now.Value ?? "");
     redraw(facts, describe(now));
   }
 
@@ -87,6 +87,9 @@ function editor(visit, name) {
     sent = value.value;
     const target = url("kv/", name, { cas: base.ModifyIndex, flags: base.Flags });
     if (!(await call(target, { method: "PUT", body: sent }))) throw new Error(CONFLICT);
+    // The feed may skip this version, if another follows it closely.
+    unedited = sent;
+    update();
     return "Saved.";
   }
 
@@ -96,11 +99,6 @@ function editor(visit, name) {
     return undefined;
   }
 
-  takeTheirs.addEventListener("click", () => run(adopt).then(update));
-  keepMine.addEventListener("click", () => {
-    buildOn(latest());
-    run(update);
-  });
   may("key", "write", [{ name }]).then(([verdict]) => {
     isWritable = verdict;
     if (isWritable) return;

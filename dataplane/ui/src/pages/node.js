@@ -26,7 +26,10 @@ export function node(visit, name) {
     words: (/** @type {Row} */ row) => [row.ID, row.Service, row.status, ...row.Tags],
     columns: {
       Service: (row) => [link("service", row.Service), html("div", {}, muted(row.ID)), tags(row.Tags)],
-      Health: (row) => badge(row.status),
+      Health: ({ status, checks }) => [
+        badge(status),
+        status !== worst(checks.map((check) => check.Status)) && html("div", {}, muted("as the node is")),
+      ],
       Address: (row) => code(endpoint(row.host, row.Port)),
       Checks: (row) => checkList(row.checks),
     },

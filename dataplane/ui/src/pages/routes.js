@@ -54,7 +54,7 @@ function overview(visit) {
       Split: ({ Splits = [], Name }) =>
         tags(Splits.map((split) => `${split.Weight ?? 0}% ${split.ServiceSubset || split.Service || Name}`)),
       Subsets: (entry) => tags(Object.keys(entry.Subsets ?? {})),
-      Also: (entry) => muted(entry.Redirect ? "redirects" : entry.Failover && "fails over"),
+      "Redirect or failover": (entry) => muted(entry.Redirect ? "redirects" : entry.Failover && "fails over"),
     },
   });
   const update = () => {

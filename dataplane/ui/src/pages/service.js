@@ -37,7 +37,7 @@ export function service(visit, name) {
         html("div", {}, link("node", Node.Node)),
         code(endpoint(Service.Address || Node.Address, Service.Port)),
       ],
-      Checks: (row) => checkList(row.Checks),
+      Checks: (row) => checkList(row.Checks.map(attributed)),
     },
   });
   const update = () => {
@@ -55,4 +55,9 @@ export function service(visit, name) {
 /** @param {Entry | {Node: string, ServiceID: string}} row a whole one, or one that is deleted */
 function identify(row) {
   return "Service" in row ? onNode(row.Node.Node, row.Service.ID) : onNode(row.Node, row.ServiceID);
+}
+
+/** @param {Check} check */
+function attributed(check) {
+  return check.ServiceID ? check : { ...check, Name: `The node: ${check.Name || check.CheckID}` };
 }

@@ -69,14 +69,15 @@ function filters(narrowed) {
 /** @param {Change} change */
 function subject({ Kind, ServiceName, ServiceID, CheckID, EntryKind, Name }) {
   const what = { health: `check ${CheckID}`, service: `instance ${ServiceID}`, node: "", config: EntryKind }[Kind];
-  const owner = Kind === "config" ? Name : ServiceName ? link("service", ServiceName) : "The node";
+  const owner = ServiceName && ServiceName !== "*" ? link("service", ServiceName) : (Name ?? "The node");
   return [owner, html("div", {}, muted(what))];
 }
 
 /** @param {Change} change */
 function outcome({ Kind, From, To, Output = "" }) {
   if (Kind === "health") return [status(From), muted(" → "), status(To), output(Output)];
-  return From === To ? "changed" : To === "absent" ? "removed" : To;
+  if (From === To) return "changed";
+  return To === "absent" ? "removed" : Kind === "config" ? "created" : To;
 }
 
 function status(word = "no check") {

@@ -71,3 +71,48 @@ fn an_intention_is_created_changed_and_deleted() {
         assert_eq!(desk.http.get(exact).status, 404);
     });
 }
+
+#[test]
+#[ignore = "needs Chromium and root: e2e/run --all"]
+fn an_edit_of_an_intention_overwrites_no_one_unasked_and_keeps_its_permissions() {
+    Desk::at(Cluster::start, |desk| {
+        let exact = |source| format!("/v1/connect/intentions/exact?source={source}&destination=api");
+        let only = |path| json!([{"Action": "allow", "HTTP": {"PathExact": path, "Header": [{"Name": "a", "Present": true}]}}]);
+        desk.http.put("/v1/config", json!({"Kind": "service-defaults", "Name": "api", "Protocol": "http"})).ok();
+        desk.http.put(&exact("web"), json!({"Permissions": only("/first"), "Meta": {"team": "a"}})).ok();
+        desk.open("intention?source=web&destination=api");
+        desk.browser.fill("[name=description]", "mine");
+        desk.http.put(&exact("web"), json!({"Permissions": only("/theirs"), "Meta": {"team": "b"}})).ok();
+        desk.browser.says("Someone has changed this intention");
+        desk.browser.click("Save");
+        desk.browser.says("Nothing was written");
+        assert_eq!(desk.http.get(&exact("web")).json()["Permissions"], only("/theirs"));
+
+        // A change to another intention of the same entry is no conflict.
+        desk.browser.click("Take theirs");
+        desk.browser.fill("[name=description]", "mine");
+        desk.http.put(&exact("cron"), json!({"Action": "deny"})).ok();
+        desk.browser.click("Save");
+        desk.browser.shows("tbody tr", &["cron → api denied 9", "web → api by request 9 mine"]);
+        let saved = desk.http.get(&exact("web")).json();
+        assert_eq!((&saved["Permissions"], &saved["Meta"]), (&only("/theirs"), &json!({"team": "b"})));
+
+        // Another's write comes after the editor's last look, and before its own write.
+        desk.browser.click("web → api");
+        desk.browser.fill("[name=description]", "late");
+        desk.browser.evaluate(
+            r#"const send = fetch;
+            window.fetch = async (url, options) => {
+                if (options.method === "PUT") await send(url.replace(/&cas=\d+/, ""), {method: "PUT", body: '{"Action": "deny"}'});
+                return send(url, options);
+            }"#,
+        );
+        desk.browser.click("Save");
+        desk.browser.says("Nothing was written");
+        assert_eq!(desk.http.get(&exact("web")).json()["Action"], "deny");
+        desk.browser.evaluate("window.fetch = send");
+        desk.browser.click("Keep mine");
+        desk.browser.click("Save");
+        desk.browser.shows("tbody tr", &["cron → api denied 9", "web → api by request 9 late"]);
+    });
+}

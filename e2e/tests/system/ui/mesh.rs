@@ -1,6 +1,8 @@
 //! The pages about the mesh and the cluster, beside a real Envoy.
 
-use legation_e2e::{Cluster, Service};
+use std::net::TcpListener;
+
+use legation_e2e::{Cluster, Service, port};
 use serde_json::json;
 
 use super::Desk;
@@ -42,5 +44,25 @@ fn the_mesh_is_drawn_and_explained_as_it_changes() {
         for phrase in ["server1 healthy leader", "west pending", "(active)", "on its link to the servers"] {
             desk.browser.says(phrase);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium and root: e2e/run --all"]
+fn a_proxy_that_rejects_its_configuration_is_shown_with_envoys_reason() {
+    Desk::at(Cluster::start, |desk| {
+        let api = Service::new("api-1").start(&desk.cluster);
+        let host = &api.dataplane;
+        let taken = TcpListener::bind(host.at(port::UPSTREAM)).unwrap();
+        host.http().put("/v1/agent/service/register", Service::new("api-1").calling("db").definition(host.ip())).ok();
+        desk.open("proxies");
+        desk.browser.shows("tbody .badge", &["rejected"]);
+        let [lag, rejection] = ["td:nth-child(4)", ".output"].map(|selector| desk.browser.texts(selector).concat());
+        assert!(lag.starts_with(|first: char| first.is_ascii_digit()), "{lag}");
+        assert!(rejection.contains("Address already in use"), "{rejection}");
+
+        drop(taken);
+        desk.browser.shows("tbody .badge, td:nth-child(4)", &["current", "none"]);
+        desk.browser.says("Address already in use");
     });
 }
