@@ -38,7 +38,10 @@ export function proxies(visit) {
         html("div", {}, muted(proxy.ID)),
       ],
       Node: (proxy) => link("node", proxy.Node),
-      State: (proxy) => [badge(TONES[proxy.State] ?? "neutral", proxy.State), html("div", {}, muted(proxy.Reason))],
+      State: ({ State, Reason, LastRejection }) => [
+        badge(TONES[State] ?? "neutral", State),
+        Reason !== LastRejection?.Reason && html("div", {}, muted(Reason)),
+      ],
       Lag: (proxy) => (proxy.Lag === "0s" ? muted(proxy.State === "current" ? "none" : "not known") : proxy.Lag),
       "Last rejection": ({ LastRejection: it }) => (it ? [moment(it.Time), output(it.Reason)] : muted("none")),
     },

@@ -56,7 +56,7 @@ fn a_proxy_that_rejects_its_configuration_is_shown_with_envoys_reason() {
         let taken = TcpListener::bind(host.at(port::UPSTREAM)).unwrap();
         host.http().put("/v1/agent/service/register", Service::new("api-1").calling("db").definition(host.ip())).ok();
         desk.open("proxies");
-        desk.browser.shows("tbody .badge", &["rejected"]);
+        desk.browser.shows("td:nth-child(3)", &["rejected"]);
         let [lag, rejection] = ["td:nth-child(4)", ".output"].map(|selector| desk.browser.texts(selector).concat());
         assert!(lag.starts_with(|first: char| first.is_ascii_digit()), "{lag}");
         assert!(rejection.contains("Address already in use"), "{rejection}");
