@@ -6,6 +6,8 @@ use crate::{Check, Health, Instance, MeshGatewayMode, Service, ServiceAddress, S
 
 /// The id of the check that says whether a node's dataplane is alive. Clients know it by Consul's name.
 pub const LIVENESS_CHECK: &str = "serfHealth";
+/// The id of the one check that stands for all those of an instance and its node, whose output no other cluster sees.
+pub const OVERALL_CHECK: &str = "overall-check";
 
 impl Health {
     /// The word for it in the API.

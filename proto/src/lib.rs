@@ -10,6 +10,7 @@ mod codec;
 pub mod limits;
 mod login;
 pub mod names;
+mod problems;
 mod protocol;
 mod queries;
 mod redacted;
@@ -26,8 +27,10 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/legation.v1.rs"));
 }
 
-pub use catalog::LIVENESS_CHECK;
+pub use catalog::{LIVENESS_CHECK, OVERALL_CHECK};
 pub use generated::*;
-pub use resources::{Fate, Reference, ResourceType, Resources, Scope};
+pub use problems::Problems;
+pub use resources::{Fate, Reference, ResourceType, Resources};
 pub use rows::RowType;
-pub use validate::{Problems, Validate};
+pub use tenancy::Scope;
+pub use validate::Validate;

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use crate::{Access, Problems, Refusal, Resource, ResourceId, ResourceStatus, Tenancy, acl::Authorizer};
+use crate::{Access, Problems, Refusal, Resource, ResourceId, ResourceStatus, Scope, Tenancy, acl::Authorizer};
 
 /// A message that resources can hold, with the hooks that the store runs. Every hook must be deterministic.
 pub trait ResourceType: Message + Default + Clone + PartialEq {
@@ -81,17 +81,6 @@ pub trait ResourceType: Message + Default + Clone + PartialEq {
     }
 }
 
-/// How much of a tenancy counts. Each lies within the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
-    /// None of it.
-    Cluster,
-    /// The partition.
-    Partition,
-    /// The partition and the namespace.
-    Namespace,
-}
-
 /// Names another resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -129,17 +118,6 @@ impl dyn Resources + '_ {
     pub fn get<T: ResourceType>(&self, name: &str) -> Option<(&Resource, T)> {
         let resource = self.find(T::TYPE_NAME, &None, name)?;
         Some((resource, resource.data_as()?))
-    }
-}
-
-impl Scope {
-    /// The canonical form of a tenancy, without what does not count.
-    pub fn clip(self, tenancy: Option<&Tenancy>) -> Option<Tenancy> {
-        let mut tenancy = Tenancy::canonical(tenancy).filter(|_| self > Self::Cluster)?;
-        if self == Self::Partition {
-            tenancy.namespace.clear();
-        }
-        Tenancy::canonical(Some(&tenancy))
     }
 }
 

@@ -3,13 +3,35 @@
 //! An empty name is the default one to the store. In what a user wrote it is *unsaid*, and an edge fills it in.
 
 use crate::{
-    Op, Problems, Query, Refusal, Scope, Tenancy,
+    Op, Problems, Query, Refusal, Tenancy,
     names::{DEFAULT, fold, same},
     op, query,
 };
 
 /// A name is one DNS label.
 const LONGEST_NAME: usize = 63;
+
+/// How much of a tenancy counts. Each lies within the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// None of it.
+    Cluster,
+    /// The partition.
+    Partition,
+    /// The partition and the namespace.
+    Namespace,
+}
+
+impl Scope {
+    /// The canonical form of a tenancy, without what does not count.
+    pub fn clip(self, tenancy: Option<&Tenancy>) -> Option<Tenancy> {
+        let mut tenancy = Tenancy::canonical(tenancy).filter(|_| self > Self::Cluster)?;
+        if self == Self::Partition {
+            tenancy.namespace.clear();
+        }
+        Tenancy::canonical(Some(&tenancy))
+    }
+}
 
 impl Tenancy {
     /// These names as they were written, or `None` if both are empty.

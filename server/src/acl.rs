@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::{
     calls::Caller,
-    run::Config,
+    config::Config,
     server::{Server, command, unix_millis},
 };
 

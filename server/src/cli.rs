@@ -13,7 +13,10 @@ use clap::{Parser, Subcommand};
 use legation_host::{ReloadSignal, SettingsError, ValidateFlags, Written};
 use legation_link::Keyring;
 
-use crate::run::{Config, RunError, run};
+use crate::{
+    config::Config,
+    run::{RunError, run},
+};
 
 /// A Legation server: it holds the catalog, KV and the mesh's CA in Raft, and feeds the dataplanes.
 #[derive(Parser)]

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     backup, ca,
-    run::Config,
+    config::Config,
     server::{Server, unix_millis},
 };
 

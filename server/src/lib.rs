@@ -10,6 +10,7 @@ mod batches;
 pub mod ca;
 mod calls;
 pub mod cli;
+mod config;
 mod controllers;
 mod dialling;
 mod duties;

@@ -4,9 +4,9 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use legation_consensus::{Consensus, Failure, Status, StorageError};
-use legation_host::{Condition, DataDir, DataDirError, Readiness, Statsd, StopSignals, linux};
-use legation_link::{Admission, BindError, ClusterKey, Dialer, Keyring, Listener, enrolment_service};
-use legation_proto::{AclMode, ServerList, peering_server};
+use legation_host::{Condition, DataDir, DataDirError, Readiness, StopSignals, linux};
+use legation_link::{Admission, BindError, Dialer, Keyring, Listener, enrolment_service};
+use legation_proto::{ServerList, peering_server};
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -14,13 +14,14 @@ use tonic::service::Routes;
 use crate::{
     acl, admin,
     audit::Audit,
-    backup::{self, schedule::Schedule},
-    ca, controllers, duties,
+    backup, ca,
+    config::Config,
+    controllers, duties,
     federation::{self, Federation},
     feed_service,
     hub::Hub,
     lags, metrics, peering, presence,
-    rates::{Limits, Rates},
+    rates::Limits,
     replica::{Published, Replica},
     rollout,
     server::Server,
@@ -28,28 +29,6 @@ use crate::{
 };
 
 const FOUNDING_POLL: Duration = Duration::from_millis(10);
-
-/// Everything that a server is started with.
-#[derive(Debug)]
-pub(crate) struct Config {
-    pub(crate) consensus: legation_consensus::Config,
-    pub(crate) federation: Option<federation::Config>,
-    pub(crate) listen: SocketAddr,
-    pub(crate) admin: Option<SocketAddr>,
-    pub(crate) statsd: Statsd,
-    pub(crate) key: ClusterKey,
-    /// Whether anyone on this machine may enrol.
-    pub(crate) dev: bool,
-    pub(crate) link_cert_ttl: Duration,
-    pub(crate) acl: AclMode,
-    pub(crate) rates: Rates,
-    pub(crate) audit_log: Option<PathBuf>,
-    pub(crate) leaf_ttl: Duration,
-    pub(crate) reap_after: Duration,
-    pub(crate) backups: Option<Schedule>,
-    /// The backup that a new cluster starts from.
-    pub(crate) bootstrap_from: Option<PathBuf>,
-}
 
 /// Why a server did not start, or stopped by itself.
 #[derive(Debug, thiserror::Error)]

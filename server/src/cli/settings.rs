@@ -15,7 +15,7 @@ use legation_host::{CommonFlags, Configured, Settings, SettingsError, StatsdFlag
 use legation_link::{CERTIFICATE_LIFETIME, ClusterKey, DEFAULT_PORT, Secrets};
 use legation_proto::{AclMode, names};
 
-use crate::{acl, backup::schedule::Schedule, federation, rates::RateFlags, run::Config};
+use crate::{acl, backup::schedule::Schedule, config::Config, federation, rates::RateFlags};
 
 const ADMIN_PORT: u16 = 8305;
 const HOUR: Duration = Duration::from_secs(3600);

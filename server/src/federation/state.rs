@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use legation_proto::{
-    Bearer, Change, Check, Instance, Op, Query, Refusal, RequestId, Resource, ResourceType, RowType, Service, Verb,
-    WanMember, Write, call, reply,
+    Bearer, Change, Check, Instance, OVERALL_CHECK, Op, Query, Refusal, RequestId, Resource, ResourceType, Service,
+    Verb, WanMember, Write, call, reply,
 };
 use legation_resources::{federation::FederationState, mesh::defaults::stored};
 use legation_store::Store;
@@ -87,11 +87,11 @@ async fn publish(server: &Server) -> Result<(), Refusal> {
 
 /// With no more of each than its callers need, so that a check's output is no change.
 fn gateways(store: &Store) -> Vec<Instance> {
-    let rows = store.partitions().flat_map(|partition| store.rows(&Query::mesh_gateways().within(&partition)));
-    let summary = |gateway: &Instance| Instance {
-        node: gateway.node.clone(),
-        service: gateway.service.clone().map(|service| Service { proxy: None, ..service }),
-        checks: vec![Check { id: "overall-check".into(), status: gateway.health().into(), ..Check::default() }],
+    let all = store.partitions().flat_map(|partition| store.values(&Query::mesh_gateways().within(&partition)));
+    let summary = |gateway: Instance| Instance {
+        checks: vec![Check { id: OVERALL_CHECK.into(), status: gateway.health().into(), ..Check::default() }],
+        node: gateway.node,
+        service: gateway.service.map(|service| Service { proxy: None, ..service }),
     };
-    rows.filter_map(|(_, row)| Instance::in_row(&row).map(summary)).collect()
+    all.map(summary).collect()
 }

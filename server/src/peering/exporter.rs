@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use legation_controllers::exported_target;
 use legation_proto::{
-    All, Check, Exports, Health, Instance, Node, PeerTrust, Provenance, Proxy, Query, ResourceId, RowType, Service,
-    ServiceKind, ServiceSummary, Tenancy, VirtualIp,
+    All, Check, Exports, Health, Instance, Node, OVERALL_CHECK, PeerTrust, Provenance, Proxy, Query, ResourceId,
+    Service, ServiceKind, ServiceSummary, Tenancy, VirtualIp,
     limits::CHUNK_BYTES,
     names::{SIDECAR_SUFFIX, WILDCARD, fold},
     query::Kind,
@@ -19,9 +19,6 @@ use prost::Message;
 
 use super::orders::hash;
 use crate::batches::Batches;
-
-/// The one check that stands for all those of an instance and its node, whose output is no business of a peer's.
-pub(super) const OVERALL_CHECK: &str = "overall-check";
 
 pub(super) struct Exporter {
     partition: Option<Tenancy>,
@@ -95,9 +92,10 @@ impl Exporter {
                 services.insert(ServiceId::new(&tenancy, &export.name));
                 continue;
             }
-            let named = rows::<ServiceSummary>(store, Query::new(Kind::ServiceNames(All {})).within(&tenancy))
+            let named = store
+                .values::<ServiceSummary>(&Query::new(Kind::ServiceNames(All {})).within(&tenancy))
                 .map(|it| it.name);
-            let in_mesh = rows::<VirtualIp>(store, Query::new(Kind::MeshServices(false)).within(&tenancy));
+            let in_mesh = store.values::<VirtualIp>(&Query::new(Kind::MeshServices(false)).within(&tenancy));
             let in_mesh = in_mesh.filter(|ip| ip.tenancy == tenancy).map(|ip| ip.service);
             services.extend(named.chain(in_mesh).map(|name| ServiceId::new(&tenancy, &name)));
         }
@@ -119,11 +117,7 @@ impl Sent {
 
 /// A partition's mesh gateways, in any health.
 pub(super) fn gateways(store: &Store, partition: &Option<Tenancy>) -> Vec<Instance> {
-    rows(store, Query::mesh_gateways().within(partition)).collect()
-}
-
-fn rows<T: RowType + Clone>(store: &Store, query: Query) -> impl Iterator<Item = T> {
-    store.rows(&query).filter_map(|(_, row)| T::in_row(&row).cloned())
+    store.values(&Query::mesh_gateways().within(partition)).collect()
 }
 
 fn trust(store: &Store, gateways: &[Instance]) -> PeerTrust {
@@ -137,7 +131,7 @@ fn trust(store: &Store, gateways: &[Instance]) -> PeerTrust {
 /// A service's instances as a peer sees them, after what they were made from.
 fn instances_of(service: &ServiceId, gateways: &[Instance], store: &Store) -> (Vec<(Query, u64)>, Vec<Instance>) {
     let own = Query::health(&service.name).within(&service.tenancy);
-    let plain = rows::<Instance>(store, own.clone()).filter_map(|instance| {
+    let plain = store.values::<Instance>(&own).filter_map(|instance| {
         let (health, mut exported) = (instance.health(), instance.service.filter(|it| !it.is_proxy())?);
         exported.tagged_addresses.remove(VirtualIp::TAG);
         Some(dressed(service, instance.node?, Service { connect_native: false, ..exported }, health))
@@ -150,7 +144,7 @@ fn instances_of(service: &ServiceId, gateways: &[Instance], store: &Store) -> (V
     ];
     if let (Some((id, target)), Some((roots, _))) = (exported_target(service, store), store.ca()) {
         let members = Query::mesh_health(&id.service).within(&id.tenancy);
-        let best = rows::<Instance>(store, members.clone()).map(|member| member.health()).max();
+        let best = store.values::<Instance>(&members).map(|member| member.health()).max();
         let best =
             best.map(|it| if target.subset.only_passing && it != Health::Passing { Health::Critical } else { it });
         let name = roots.server_name(id.tenancy.as_ref(), &id.service);

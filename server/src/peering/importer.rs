@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use legation_proto::{
-    All, CaRoots, Change, Check, Exports, Import, Instance, PeerIdentity, Provenance, Proxy, Query, Refusal,
-    RefusalCode, Resource, ResourceId, RowType, Service, ServiceKind, Tenancy, Validate, Verb, command::Kind,
+    All, CaRoots, Change, Check, Exports, Import, Instance, OVERALL_CHECK, PeerIdentity, Provenance, Proxy, Query,
+    Refusal, RefusalCode, Resource, ResourceId, Service, ServiceKind, Tenancy, Validate, Verb, command::Kind,
     limits::CHANGE_BYTES, names::fold, query,
 };
 use legation_resources::{mesh::defaults::stored, peering::TrustBundle};
 use legation_store::Store;
 
-use super::exporter::OVERALL_CHECK;
 use crate::{acl, batches::Batches};
 
 /// Of one peer.
@@ -59,11 +58,8 @@ impl Importer {
             ));
         }
         if complete && !std::mem::replace(&mut self.is_complete, true) {
-            let rows = store.rows(&imports_of(&self.peering));
-            gone.extend(
-                rows.filter_map(|(_, row)| Instance::in_row(&row)?.service.clone())
-                    .filter(|it| !self.live.contains(&key(it))),
-            );
+            let stored = store.values::<Instance>(&imports_of(&self.peering)).filter_map(|instance| instance.service);
+            gone.extend(stored.filter(|it| !self.live.contains(&key(it))));
         }
 
         let mut batches = Batches::<Import>::of(CHANGE_BYTES);

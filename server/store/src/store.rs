@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use legation_proto::{
     Authority, Bearer, CaRoots, Change, Command, Initialize, Outcome, Position, Query, Refusal, RefusalCode, Resource,
-    Resources, Row, SessionRef, Tenancy, command::Kind,
+    Resources, Row, RowType, SessionRef, Tenancy, command::Kind,
 };
 
 use crate::{
@@ -176,7 +176,12 @@ impl Store {
         self.tables.rows(query)
     }
 
-    /// The same, from the first row whose key is above this one.
+    /// The values of those rows that are of one type.
+    pub fn values<'a, T: RowType + Clone>(&'a self, query: &Query) -> impl Iterator<Item = T> + use<'a, T> {
+        self.rows(query).filter_map(|(_, row)| T::in_row(&row).cloned())
+    }
+
+    /// A query's rows from the first whose key is above this one.
     pub fn rows_after<'a>(&'a self, query: &Query, key: &[u8]) -> impl Iterator<Item = (Bytes, Row)> + Send + use<'a> {
         self.tables.rows_after(query, key.into())
     }

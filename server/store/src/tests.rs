@@ -100,7 +100,7 @@ impl Replica {
     }
 
     fn read<T: RowType + Clone>(&self, kind: Kind) -> Vec<T> {
-        self.store.rows(&Query::new(kind)).filter_map(|(_, row)| T::in_row(&row).cloned()).collect()
+        self.store.values(&Query::new(kind)).collect()
     }
 
     fn index(&self, kind: Kind) -> u64 {

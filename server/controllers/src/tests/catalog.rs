@@ -6,7 +6,7 @@ use crate::{catalog::WorkloadHealth, run, run_all};
 
 impl Memory {
     fn rows<T: RowType + Clone>(&self, query: &Query) -> Vec<T> {
-        self.read().rows(query).filter_map(|(_, row)| T::in_row(&row).cloned()).collect()
+        self.read().values(query).collect()
     }
 
     /// Each instance, as its id, address and health.
