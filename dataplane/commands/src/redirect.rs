@@ -11,6 +11,7 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
+use legation_host::exclusions;
 use serde_json::json;
 
 use self::{
@@ -140,6 +141,6 @@ impl RedirectTraffic {
 }
 
 fn network(text: &str) -> Result<Ipv4Net, &'static str> {
-    let network = text.parse::<Ipv4Net>().ok().or_else(|| text.parse::<Ipv4Addr>().ok().map(Ipv4Net::from));
-    network.map(|network| network.trunc()).ok_or("expected an IPv4 address or network, such as 10.0.0.0/8")
+    let network = exclusions::network(text).map(|network| network.trunc());
+    network.ok_or("expected an IPv4 address or network, such as 10.0.0.0/8")
 }

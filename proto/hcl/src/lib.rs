@@ -21,7 +21,7 @@ mod load;
 mod syntax;
 mod value;
 
-pub use decode::{Decode, Decoded, Fields, Input, Key, Located, decode, decode_all, decode_all_with, decode_with};
+pub use decode::{Decode, Decoded, Fields, Input, Key, Located, decode, decode_all_with, decode_with};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use fault::{Fault, Faults, MAX_FAULTS, Position};
 pub use load::{load, load_readable};

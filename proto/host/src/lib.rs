@@ -3,6 +3,7 @@
 pub mod admin;
 mod backoff;
 mod data_dir;
+pub mod exclusions;
 mod format;
 pub mod linux;
 mod logging;

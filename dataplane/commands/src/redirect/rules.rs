@@ -2,11 +2,11 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
-    num::NonZeroU16,
     str::FromStr,
 };
 
 use ipnet::Ipv4Net;
+use legation_host::exclusions;
 
 /// The table of nftables that holds the rules and nothing else.
 pub(super) const TABLE: &str = "ip legation";
@@ -143,11 +143,8 @@ impl FromStr for Ports {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (first, last) = text.split_once([':', '-']).unwrap_or((text, text));
-        match [first, last].map(str::parse::<NonZeroU16>) {
-            [Ok(first), Ok(last)] if first <= last => Ok(Self(first.get(), last.get())),
-            _ => Err("expected a port from 1 to 65535, or a range such as 8000:8010"),
-        }
+        let ports = exclusions::port_range(text).map(|range| Self(*range.start(), *range.end()));
+        ports.ok_or("expected a port from 1 to 65535, or a range such as 8000:8010")
     }
 }
 

@@ -1,8 +1,9 @@
 //! The firewall's rules for a transparent proxy.
 
-use std::{net::Ipv4Addr, num::NonZeroU16, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
+use legation_host::exclusions;
 
 use super::{annotations::Annotations, containers::UID, pod::Pod, ports};
 
@@ -80,14 +81,10 @@ impl Redirection {
 }
 
 fn port_range(text: &str) -> Result<RangeInclusive<u16>, String> {
-    let ends: [&str; 2] = text.split_once([':', '-']).unwrap_or((text, text)).into();
-    match ends.map(str::parse::<NonZeroU16>) {
-        [Ok(first), Ok(last)] if first <= last => Ok(first.get()..=last.get()),
-        _ => Err(format!("{text:?} is not a port from 1 to 65535, or a range such as 8000:8010")),
-    }
+    let fault = || format!("{text:?} is not a port from 1 to 65535, or a range such as 8000:8010");
+    exclusions::port_range(text).ok_or_else(fault)
 }
 
 fn network(text: &str) -> Result<Ipv4Net, String> {
-    let network = text.parse().ok().or_else(|| text.parse::<Ipv4Addr>().ok().map(Ipv4Net::from));
-    network.ok_or_else(|| format!("{text:?} is not an IPv4 address or network, such as 10.0.0.0/8"))
+    exclusions::network(text).ok_or_else(|| format!("{text:?} is not an IPv4 address or network, such as 10.0.0.0/8"))
 }

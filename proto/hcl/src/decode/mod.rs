@@ -46,26 +46,11 @@ pub fn decode<T: Decode>(value: &Value) -> Result<Decoded<T>, Faults> {
 
 /// Decodes one file or body with a function.
 pub fn decode_with<T>(value: &Value, decoder: impl FnOnce(&Input) -> Option<T>) -> Result<Decoded<T>, Faults> {
-    run(std::slice::from_ref(value), decoder)
+    decode_all_with(std::slice::from_ref(value), decoder)
 }
 
 /// Decodes any number of files as one: blocks merge, lists join, and a later file's scalar replaces an earlier file's.
-pub fn decode_all<T: Decode>(values: &[Value]) -> Result<Decoded<T>, Faults> {
-    run(values, T::decode)
-}
-
-/// Decodes any number of files as one, with a function.
 pub fn decode_all_with<T>(values: &[Value], decoder: impl FnOnce(&Input) -> Option<T>) -> Result<Decoded<T>, Faults> {
-    run(values, decoder)
-}
-
-#[derive(Default)]
-struct Report {
-    faults: RefCell<Faults>,
-    warnings: RefCell<Faults>,
-}
-
-fn run<T>(values: &[Value], decoder: impl FnOnce(&Input) -> Option<T>) -> Result<Decoded<T>, Faults> {
     let report = Report::default();
     let input = Input::root(values, &report);
     let value = decoder(&input);
@@ -79,4 +64,10 @@ fn run<T>(values: &[Value], decoder: impl FnOnce(&Input) -> Option<T>) -> Result
         }
         _ => Err(faults),
     }
+}
+
+#[derive(Default)]
+struct Report {
+    faults: RefCell<Faults>,
+    warnings: RefCell<Faults>,
 }

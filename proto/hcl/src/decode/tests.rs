@@ -128,7 +128,7 @@ fn a_later_file_replaces_scalars_and_adds_to_lists() {
     let files = [("a", r#"name = "a" tags = ["a"] idle = "1s""#), ("b", r#"name = "b" tags = ["b"]"#)];
     let values = files.map(|(source, text)| parse(source, text.as_bytes()).unwrap());
     let expected = Pool { tags: vec!["a".into(), "b".into()], idle: Duration::from_secs(1), ..named("b") };
-    assert_eq!(decode_all::<Pool>(&values).unwrap().value, expected);
+    assert_eq!(decode_all_with(&values, Pool::decode).unwrap().value, expected);
 }
 
 #[test]
