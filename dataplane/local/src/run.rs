@@ -28,12 +28,16 @@ const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
 const SYNC_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Local {
+    /// Adds the condition that [`Self::run`] meets.
+    pub fn condition(readiness: &Readiness) -> Condition {
+        readiness.condition("catalog", "this node is not registered yet")
+    }
+
     /// Runs the checks and anti-entropy until stopped.
     ///
     /// A new node is not ready until it is in the catalog. One that has known its servers before is ready without
     /// them, unless they refuse it.
-    pub async fn run(&self, uplink: &Uplink, tokens: &Tokens, readiness: &Readiness, stop: CancellationToken) {
-        let registered = readiness.condition("catalog", "this node is not registered yet");
+    pub async fn run(&self, uplink: &Uplink, tokens: &Tokens, registered: Condition, stop: CancellationToken) {
         if uplink.status().datacenter.is_some() && !uplink.status().in_touch {
             registered.met();
         }

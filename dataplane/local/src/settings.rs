@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::CheckDefinition;
-use crate::registry::Origin;
 
 /// The settings that apply to every check of a node.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +25,13 @@ pub enum Scripts {
     FromFiles,
     /// Also those registered over HTTP.
     FromAnywhere,
+}
+
+/// Where a registration came from. Only those made over the API are stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    File,
+    Api,
 }
 
 /// What the settings mean for one check.

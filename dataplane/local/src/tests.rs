@@ -32,9 +32,9 @@ fn idle_uplink() -> Uplink {
 }
 
 fn start(local: &Local, readiness: &Readiness) -> AbortOnDropHandle<()> {
-    let (local, readiness) = (local.clone(), readiness.clone());
+    let (local, registered) = (local.clone(), Local::condition(readiness));
     let uplink = idle_uplink();
-    let run = async move { local.run(&uplink, &Tokens::new(&uplink), &readiness, CancellationToken::new()).await };
+    let run = async move { local.run(&uplink, &Tokens::new(&uplink), registered, CancellationToken::new()).await };
     AbortOnDropHandle::new(tokio::spawn(run))
 }
 

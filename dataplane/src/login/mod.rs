@@ -59,9 +59,13 @@ impl AutoLogin {
         opened
     }
 
-    /// Cancelled once there is a token, or the first try for one has failed.
-    pub(crate) fn first_try(&self) -> CancellationToken {
-        self.tried.clone()
+    /// Cancelled once there is a token, or the first try for one has failed. With no login there is no wait.
+    pub(crate) fn first_try(login: Option<&Self>) -> CancellationToken {
+        login.map(|login| login.tried.clone()).unwrap_or_else(|| {
+            let over = CancellationToken::new();
+            over.cancel();
+            over
+        })
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {

@@ -7,7 +7,6 @@ mod rollout;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use futures_util::future::OptionFuture;
 use legation_host::Readiness;
 use legation_local::Local;
 use legation_proto::{Credential, credential};
@@ -37,7 +36,7 @@ pub struct MeshConfig {
     /// Where that API is served.
     pub api_ports: Vec<u16>,
     /// Nothing is served until this is cancelled, since Envoy would be refused for want of a token.
-    pub first_login: Option<CancellationToken>,
+    pub first_login: CancellationToken,
 }
 
 /// The running xDS server and Envoy. Dropping it stops both.
@@ -81,9 +80,7 @@ impl Mesh {
         let serving = legation_xds::serve(xds, proxies, resources, stop.clone());
         let xds_ended = CancellationToken::new();
         let ending = xds_ended.clone().drop_guard();
-        let first_login = stop
-            .clone()
-            .run_until_cancelled_owned(OptionFuture::from(config.first_login.map(CancellationToken::cancelled_owned)));
+        let first_login = stop.clone().run_until_cancelled_owned(config.first_login.cancelled_owned());
         let xds = tokio::spawn(async {
             let _ending = ending;
             first_login.await;

@@ -2,19 +2,21 @@
 
 mod error;
 mod leftovers;
+mod link;
 mod listeners;
 mod pid_file;
 mod reload;
+mod runtime;
 mod tasks;
 mod templates;
 
 use std::{future::pending, sync::Arc};
 
-use futures_util::{FutureExt, future::OptionFuture};
+use futures_util::FutureExt;
 use legation_host::{DataDir, Readiness, ReloadSignal, StopSignals, WithdrawSignal, linux};
 use legation_local::Local;
 use legation_template::Mode;
-use legation_uplink::{Slot, Tokens, Uplink};
+use legation_uplink::{Tokens, Uplink};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -24,24 +26,20 @@ use crate::{
     config::Config,
     dns, http,
     login::AutoLogin,
-    mesh::{Leaves, Mesh, MeshConfig},
+    mesh::{Mesh, MeshConfig},
     metrics,
-    token_store::TokenStore,
 };
 use error::RunError;
+use link::{Credentials, spawn_link};
 use listeners::Listeners;
 use pid_file::PidFile;
 pub(crate) use pid_file::ask_to_withdraw;
 use reload::Reloader;
 pub(crate) use reload::Source;
+use runtime::block_on;
 use tasks::Tasks;
 use templates::Rendering;
 pub(crate) use templates::render;
-
-/// Fixed, so that a sidecar's memory does not grow with its machine's cores.
-const WORKER_THREADS: usize = 2;
-/// For the disk and name lookups. They are started on demand, and end when idle.
-const BLOCKING_THREADS: usize = 32;
 
 /// Runs until a signal, a failure or the end of a child, and gives the code to exit with.
 pub(crate) fn run(config: Config, source: Source) -> Result<u8, RunError> {
@@ -50,20 +48,7 @@ pub(crate) fn run(config: Config, source: Source) -> Result<u8, RunError> {
     for warning in config.data_dir.as_deref().into_iter().flat_map(leftovers::warnings) {
         warn!("{warning}");
     }
-    let runtime = runtime()?;
-    let outcome = runtime.block_on(live(config, source));
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
-}
-
-fn runtime() -> Result<tokio::runtime::Runtime, RunError> {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(WORKER_THREADS)
-        .max_blocking_threads(BLOCKING_THREADS)
-        .enable_all()
-        .build()
-        .map_err(RunError::System)
+    block_on(live(config, source))
 }
 
 async fn live(config: Config, source: Source) -> Result<u8, RunError> {
@@ -119,15 +104,10 @@ impl Dataplane {
         let pid_file = config.pid_file.as_deref().map(PidFile::write).transpose()?;
         let readiness = Readiness::default();
         let (uplink, local) = restore(&config, &readiness)?;
-        let tokens = Tokens::new(&uplink);
-        let token_folder = config.data_dir.as_deref().filter(|_| config.acl.persists_tokens);
-        // Beside a default token of its own, a dataplane uses its JWT only to enrol.
-        let login = config.enrolment.and_then(|it| it.login).filter(|_| config.acl.tokens.get(Slot::Default).is_none());
-        let token_store = Arc::new(TokenStore::open(tokens.clone(), config.acl.tokens, token_folder));
-        let login = login.map(|login| {
-            AutoLogin::open(login, uplink.clone(), tokens.clone(), config.data_dir.as_deref(), &readiness)
-        });
-        let leaves = Leaves::open(uplink.clone(), tokens.clone(), config.data_dir.as_deref());
+        let data_dir = config.data_dir.as_deref();
+        let token_folder = data_dir.filter(|_| config.acl.persists_tokens);
+        let Credentials { tokens, token_store, login, leaves } =
+            Credentials::open(&uplink, &config.acl, config.enrolment, data_dir, token_folder, &readiness);
         let reloader = Reloader {
             source,
             local: local.clone(),
@@ -141,9 +121,8 @@ impl Dataplane {
             http::Socket::Unix(_) => None,
         });
         let api_ports = api_ports.collect();
-        let first_login = login.as_ref().map(AutoLogin::first_try);
         let mesh_config = MeshConfig {
-            first_login,
+            first_login: AutoLogin::first_try(login.as_ref()),
             default_bind: config.node.address,
             envoy: config.envoy,
             api: reloader.api.clone(),
@@ -211,14 +190,12 @@ impl Dataplane {
 
     fn spawn_core(&self, login: Option<AutoLogin>) -> Tasks {
         let mut tasks = Tasks::default();
-        let (local, uplink, readiness) = (self.local.clone(), self.uplink.clone(), self.readiness.clone());
-        let tokens = self.tokens.clone();
-        // Services that went ahead of the login would be refused, and logged as an error at every start.
-        let first_try = login.as_ref().map(|login| login.first_try().cancelled_owned());
-        readiness.condition("catalog", "this node is not registered yet");
+        let (local, uplink, tokens) = (self.local.clone(), self.uplink.clone(), self.tokens.clone());
+        let (first_login, registered) = (AutoLogin::first_try(login.as_ref()), Local::condition(&self.readiness));
         tasks.spawn("local state", |stop| async move {
-            stop.run_until_cancelled(OptionFuture::from(first_try)).await;
-            local.run(&uplink, &tokens, &readiness, stop).map(Ok).await
+            // Services that went ahead of the login would be refused, and logged as an error at every start.
+            stop.run_until_cancelled(first_login.cancelled()).await;
+            local.run(&uplink, &tokens, registered, stop).map(Ok).await
         });
         spawn_link(&mut tasks, &self.uplink, login);
         let envoys = self.mesh.as_ref().map(Mesh::envoys).unwrap_or_default();
@@ -260,18 +237,6 @@ impl Dataplane {
         tasks.stop().await;
         info!("stopped");
     }
-}
-
-fn spawn_link(tasks: &mut Tasks, uplink: &Uplink, login: Option<AutoLogin>) {
-    // The link outlasts the logout, which needs it.
-    let logged_out = login.map(|login| {
-        let done = CancellationToken::new();
-        let ended = done.clone();
-        tasks.spawn("login", |stop| login.run(stop).inspect(move |()| ended.cancel()).map(Ok));
-        done
-    });
-    let uplink = uplink.clone();
-    tasks.spawn("uplink", |stop| async move { Ok(uplink.run(logged_out.unwrap_or(stop)).await?) });
 }
 
 /// Loads the node's identity, its views and its registrations.

@@ -6,18 +6,22 @@ use futures_util::FutureExt;
 use legation_host::{DataDir, Readiness, StopSignals};
 use legation_local::{DEFAULT_SIDECAR_PORTS, Local};
 use legation_template::{Config, Mode, Templates};
-use legation_uplink::{Slot, Tokens, Uplink};
+use legation_uplink::Uplink;
 use rustix::process::Signal;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{RunError, Tasks, runtime, spawn_link};
+use super::{
+    error::RunError,
+    link::{Credentials, spawn_link},
+    runtime::block_on,
+    tasks::Tasks,
+};
 use crate::{
     config::RenderConfig,
     http::{Context, Inbox, Within},
     login::AutoLogin,
-    mesh::{ExecEnvoy, Leaves},
-    token_store::TokenStore,
+    mesh::ExecEnvoy,
 };
 
 /// The conditions without which a template would be rendered from less than there is.
@@ -86,10 +90,7 @@ impl Active {
 /// Renders with a link and no node, and gives the code to exit with.
 pub(crate) fn render(config: RenderConfig) -> Result<u8, RunError> {
     let _locked = config.data_dir.as_deref().map(DataDir::open).transpose()?;
-    let runtime = runtime()?;
-    let outcome = runtime.block_on(live(config));
-    runtime.shutdown_background();
-    outcome
+    block_on(live(config))
 }
 
 async fn live(config: RenderConfig) -> Result<u8, RunError> {
@@ -124,12 +125,10 @@ fn open(config: &RenderConfig) -> Result<(Context, Option<AutoLogin>), RunError>
         sidecar_ports: DEFAULT_SIDECAR_PORTS,
         checks: Default::default(),
     })?;
-    let tokens = Tokens::new(&uplink);
-    let token_store = Arc::new(TokenStore::open(tokens.clone(), acl.tokens.clone(), None));
-    let login = enrolment.clone().and_then(|it| it.login).filter(|_| acl.tokens.get(Slot::Default).is_none());
-    let login = login.map(|login| AutoLogin::open(login, uplink.clone(), tokens.clone(), data_dir, &readiness));
+    let Credentials { tokens, token_store, login, leaves } =
+        Credentials::open(&uplink, acl, enrolment.clone(), data_dir, None, &readiness);
     let context = Context {
-        leaves: Leaves::open(uplink.clone(), tokens.clone(), data_dir),
+        leaves,
         uplink,
         tokens,
         token_store,

@@ -17,6 +17,7 @@ use legation_proto::{Credential, Service, Tenancy};
 
 use crate::definition::{CheckDefinition, CheckKind};
 use crate::keys;
+pub(crate) use crate::settings::Origin;
 use crate::settings::{CheckSettings, Policy};
 pub(crate) use edit::Edit;
 use index::Index;
@@ -33,13 +34,6 @@ pub(crate) struct Registry {
     services_by_port: Index<u32>,
     checks_by_service: Index<String>,
     aliases_by_target: Index<String>,
-}
-
-/// Where a registration came from. Only those made over the API are stored.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Origin {
-    File,
-    Api,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -72,9 +72,8 @@ impl Member {
 
         let linked = uplink.clone();
         tokio::spawn(async move { linked.run(CancellationToken::new()).await.expect("the server admits the node") });
-        let (state, linked, ready) = (local.clone(), uplink.clone(), readiness.clone());
-        tokio::spawn(async move { state.run(&linked, &Tokens::new(&linked), &ready, CancellationToken::new()).await });
-        // The local state adds its condition when it first runs, which is long before there is a link.
+        let (state, linked, ready) = (local.clone(), uplink.clone(), Local::condition(&readiness));
+        tokio::spawn(async move { state.run(&linked, &Tokens::new(&linked), ready, CancellationToken::new()).await });
         readiness.ready().await;
         Self { uplink, local }
     }

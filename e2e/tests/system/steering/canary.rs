@@ -1,22 +1,21 @@
 //! `examples/canary`, run as its page is written.
 
-use legation_e2e::{Connection, Http, Launch, binary, eventually, port, repeating};
+use legation_e2e::{Connection, Http, Launch, binary, eventually, example, port, repeating};
 
 use super::*;
-
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/canary");
 
 #[test]
 fn the_canary_example_moves_traffic_a_step_at_a_time_and_fails_no_request() {
     let cluster = Cluster::start(1);
     let (web, _v1) = (Service::new("web-1").calling("api").start(&cluster), api(&cluster, 1));
-    let page = std::fs::read_to_string(format!("{FOLDER}/README.md")).unwrap();
+    let (folder, dataplane) = (example("canary"), binary("dataplane"));
+    let page = std::fs::read_to_string(folder.join("README.md")).unwrap();
     let blocks = Vec::from_iter(page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0));
     let [pin, testers, tenth, back, half, promote] = blocks[..] else {
         panic!("the page has other steps: {blocks:#?}")
     };
     let run = |step: &str| {
-        let script = format!("dataplane() {{ '{}' \"$@\"; }}; cd '{FOLDER}'\n{step}", binary("dataplane").display());
+        let script = format!("dataplane() {{ '{}' \"$@\"; }}; cd '{}'\n{step}", dataplane.display(), folder.display());
         let shell = Launch::new(&cluster.site, "step", "bash").args(["-ec", &script]);
         shell.env("CONSUL_HTTP_ADDR", web.dataplane.at(port::HTTP).to_string()).run().ok();
     };
