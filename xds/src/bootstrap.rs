@@ -5,8 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use serde_json::{Value, json};
 
 use crate::resources::RUNTIME_LAYER;
-use crate::server::TOKEN_HEADER;
 
+/// The gRPC header in which Envoy presents a token.
+pub(crate) const TOKEN_HEADER: &str = "x-consul-token";
 const XDS_CLUSTER: &str = "local_dataplane";
 /// Envoy's own admin interface, to which a listener can pass requests for its metrics.
 pub(crate) const ADMIN_CLUSTER: &str = "self_admin";

@@ -19,6 +19,7 @@ mod settings;
 mod sidecar;
 mod snapshot;
 mod upstream;
+mod values;
 
 pub use addresses::{Addresses, Callee};
 pub use bootstrap::Bootstrap;

@@ -23,13 +23,12 @@ use tonic::{Request, Response, Status, Streaming, body::Body, codegen::http, ser
 use tower::{ServiceExt, service_fn};
 use tracing::{Instrument, debug, error, info_span, warn};
 
+use crate::bootstrap::TOKEN_HEADER;
 use crate::generate::Generator;
 use crate::retry::Retry;
 use crate::session::Session;
 use crate::{ConfigSnapshot, Kind, Report, Uptake};
 
-/// The gRPC header in which Envoy presents a token.
-pub(crate) const TOKEN_HEADER: &str = "x-consul-token";
 /// How long a new stream may take to say which proxy it is.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often a silent connection is pinged, so that a vanished Envoy's session ends.

@@ -18,7 +18,8 @@ use legation_resources::mesh::proxy::TlsPolicy;
 use legation_resources::mesh::{InstanceRateLimits, TlsSettings, defaults::Defaults};
 
 pub(crate) use self::collector::{Collector, CollectorApi};
-use crate::sidecar::{Config, Sidecar, port};
+use crate::Sidecar;
+use crate::values::{Config, port};
 
 const DEFAULT_OUTBOUND_LISTENER_PORT: u32 = 15001;
 /// Without a limit, a caller could hold a connection to the application and never say who it is.

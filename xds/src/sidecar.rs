@@ -1,16 +1,12 @@
 //! A proxy's registration, read into the terms that the generators need.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::num::{NonZeroU16, NonZeroU32};
-use std::str::FromStr;
-use std::time::Duration;
+use std::num::NonZeroU16;
 
-use legation_proto::{FreeValue, Instance, Locality, Proxy, Service, ServiceKind, Tenancy, free_value};
+use legation_proto::{Instance, Locality, Proxy, Service, ServiceKind, Tenancy};
 
+use crate::values::{ip_address, port};
 use crate::{Destination, Settings};
-
-const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a proxy's registration asks for. A gateway is a sidecar with no application, which stands for itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -93,60 +89,12 @@ impl Sidecar {
     }
 }
 
-/// Reads an IP address as people register it, with or without brackets.
-pub(crate) fn ip_address(text: &str) -> Option<IpAddr> {
-    text.trim_matches(['[', ']']).parse().ok().map(|ip: IpAddr| ip.to_canonical())
-}
-
-pub(crate) fn port(number: u32) -> Option<NonZeroU16> {
-    NonZeroU16::new(number.try_into().ok()?)
-}
-
-/// A free-form `config` map, which warns of every key that has no effect.
-pub(crate) struct Config<'a> {
-    owner: String,
-    unread: BTreeMap<String, &'a FreeValue>,
-    warnings: Vec<String>,
-}
-
-impl<'a> Config<'a> {
-    pub(crate) fn new(owner: String, entries: &'a BTreeMap<String, FreeValue>) -> Self {
-        let unread = entries.iter().map(|(key, value)| (key.to_ascii_lowercase(), value)).collect();
-        Self { owner, unread, warnings: Vec::new() }
-    }
-
-    /// A number may be written as one or in quotes, since Consul takes both.
-    pub(crate) fn take<T: FromStr>(&mut self, key: &str, expected: &str) -> Option<T> {
-        let value = match self.unread.remove(key)?.kind.as_ref()? {
-            free_value::Kind::Text(text) => text.parse().ok(),
-            free_value::Kind::Integer(integer) => integer.to_string().parse().ok(),
-            free_value::Kind::Number(number) => number.to_string().parse().ok(),
-            _ => None,
-        };
-        if value.is_none() {
-            self.warnings.push(format!("ignoring the config key {key:?} of {}: it must be {expected}", self.owner));
-        }
-        value
-    }
-
-    pub(crate) fn take_timeout(&mut self, key: &str) -> Duration {
-        let millis: Option<NonZeroU32> = self.take(key, "a positive whole number");
-        millis.map_or(DEFAULT_CONNECT_TIMEOUT, |millis| Duration::from_millis(millis.get().into()))
-    }
-
-    pub(crate) fn finish(self) -> Vec<String> {
-        let Self { owner, unread, mut warnings } = self;
-        warnings.extend(
-            unread.keys().map(|key| format!("ignoring the config key {key:?} of {owner}: it is not supported")),
-        );
-        warnings
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use free_value::Kind::{Flag, Integer};
-    use legation_proto::Upstream;
+    use legation_proto::{FreeValue, Upstream, free_value};
 
     use super::*;
 

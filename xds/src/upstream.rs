@@ -9,7 +9,7 @@ use legation_proto::{Instance, ServiceAddress};
 use legation_resources::mesh::chain::{Chain, TargetId};
 
 use crate::Destination;
-use crate::sidecar::{ip_address, port};
+use crate::values::{ip_address, port};
 
 /// A destination, its chain, and the instances at the chain's ends.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,8 @@
 
 mod children;
 mod engine;
+mod error;
+mod input;
 mod install;
 mod limits;
 mod links;
@@ -20,7 +22,8 @@ mod watch;
 pub mod worker;
 
 pub use children::Launcher;
+pub use error::Error;
 pub use metrics::measure;
 pub use settings::{Config, Mode, TemplateFlags};
-pub use templates::{Error, Templates};
+pub use templates::Templates;
 pub use watch::{Api, ApiReply};

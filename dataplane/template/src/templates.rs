@@ -1,6 +1,6 @@
 //! Rendering and the children, side by side.
 
-use std::{future::pending, io, sync::Arc};
+use std::{future::pending, sync::Arc};
 
 use legation_host::Condition;
 use rustix::process::Signal;
@@ -8,20 +8,10 @@ use rustix::process::Signal;
 use crate::{
     children::{Children, Launcher},
     engine::Engine,
+    error::Error,
     settings::{Config, Mode},
     watch::Api,
 };
-
-/// Why templates cannot be kept rendered.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A process cannot be started, or standard output cannot be written.
-    #[error("cannot run templates: {0}")]
-    System(#[from] io::Error),
-    /// A template that was to be rendered once has failed.
-    #[error("{0}")]
-    Template(String),
-}
 
 /// A process's templates and its children.
 pub struct Templates {

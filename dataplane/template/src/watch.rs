@@ -23,7 +23,6 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::api::{Api, ApiReply};
-pub(crate) use self::file::read as read_file;
 use self::vault::Vault;
 use crate::{
     settings::VaultConfig,

@@ -9,7 +9,7 @@ use legation_proto::{
 };
 use prost::Message;
 
-use crate::{Session, Uplink, hub::Response, uplink::unexpected_reply};
+use crate::{Session, Uplink, error::unexpected_reply, hub::Response};
 
 /// Makes a call with a handle's credential, and takes the answer out of the one kind of reply that it has.
 macro_rules! ask {
@@ -19,7 +19,7 @@ macro_rules! ask {
         let kind = legation_proto::call::Kind::$call(request.into());
         match $uplink.call(|session| session.call(kind, $uplink.credential.clone())).await? {
             legation_proto::reply::Kind::$reply(reply) => Ok(reply),
-            _ => Err($crate::uplink::unexpected_reply()),
+            _ => Err($crate::error::unexpected_reply()),
         }
     }};
 }

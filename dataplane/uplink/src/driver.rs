@@ -14,7 +14,8 @@ use tokio::time::sleep_until;
 use crate::{
     LinkError, Status, Trouble,
     backoff::Backoff,
-    search::{Connection, Miss, Search, Want},
+    error::Miss,
+    search::{Connection, Search, Want},
     uplink::Shared,
 };
 

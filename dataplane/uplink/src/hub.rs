@@ -13,7 +13,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use crate::{
     Answer, Event, Question, Session, Status, View,
-    rollout::Inbox,
+    inbox::Inbox,
     saved::Dormant,
     view::{Lease, ViewState},
 };

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use uuid::Uuid;
 
-use crate::{Enrolment, OpenError, search::Miss};
+use crate::{Enrolment, OpenError, error::Miss};
 
 const FILE: &str = "identity";
 const FORMAT: Format = Format { tag: *b"LGTNiden", version: 1 };

@@ -2,7 +2,7 @@
 
 use legation_proto::{All, LoginRequest, OidcUrlRequest, Refusal, Resource, call, reply};
 
-use crate::{Uplink, calls::within_limit, uplink::unexpected_reply};
+use crate::{Uplink, calls::within_limit, error::unexpected_reply};
 
 impl Uplink {
     /// Trades a proof for a token, with its secret. Requests that have the same `attempt` get the same token.

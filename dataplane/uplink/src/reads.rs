@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use legation_proto::{Lag, Query, Refusal, Tenancy};
 
-use crate::{Answer, Question, Uplink, View, hub::Response, uplink::unexpected_reply};
+use crate::{Answer, Question, Uplink, View, error::unexpected_reply, hub::Response};
 
 /// How current a read must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
-use legation_link::{Channel, DialError, EnrolError, ServerName};
+use legation_link::{Channel, ServerName};
 use legation_proto::{DownBatch, Position, UpBatch, UpFrame, Welcome, down_frame, feed_client::FeedClient, up_frame};
 use tokio::{
     sync::mpsc,
@@ -18,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 use uuid::Uuid;
 
-use crate::{LinkError, identity::Identity};
+use crate::{LinkError, error::Miss, identity::Identity};
 
 /// How long each server has to itself before the next is tried too.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -56,16 +56,6 @@ pub(crate) struct Search<'a> {
     pub(crate) datacenter: Option<&'a str>,
     pub(crate) newest: Position,
     pub(crate) want: Want,
-}
-
-/// Why a search found nothing.
-pub(crate) enum Miss {
-    /// What each server did. Searching again may work.
-    ForNow(String),
-    /// The same, where a server asked for a longer wait.
-    Crowded(String),
-    /// The configuration is wrong.
-    Fatal(LinkError),
 }
 
 impl Search<'_> {
@@ -153,25 +143,6 @@ fn order(node: Uuid, addresses: BTreeSet<SocketAddr>, present: Option<SocketAddr
     // The fault may be the connection's and not the server's.
     ranked.extend(present.filter(|_| want == Want::Any));
     ranked
-}
-
-impl From<EnrolError> for Miss {
-    fn from(error: EnrolError) -> Self {
-        match error {
-            EnrolError::Crowded(_) => Self::Crowded(error.to_string()),
-            _ if error.is_final() => Self::Fatal(error.into()),
-            _ => Self::ForNow(error.to_string()),
-        }
-    }
-}
-
-impl From<DialError> for Miss {
-    fn from(error: DialError) -> Self {
-        match error {
-            DialError::Crowded { .. } => Self::Crowded(error.to_string()),
-            _ => Self::ForNow(error.to_string()),
-        }
-    }
 }
 
 #[cfg(test)]

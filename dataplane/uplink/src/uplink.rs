@@ -1,10 +1,10 @@
 //! The handle that the rest of the dataplane uses, and its life.
 
-use std::{borrow::Cow, fmt, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, path::PathBuf, sync::Arc, time::Duration};
 
-use legation_host::{Condition, ReadError, Readiness, metrics::Counter};
-use legation_link::{Channel, EnrolError, ServerName, Validity};
-use legation_proto::{Credential, Lag, Query, Refusal, ServerList};
+use legation_host::{Condition, Readiness, metrics::Counter};
+use legation_link::{Channel, ServerName, Validity};
+use legation_proto::{Credential, Query, Refusal};
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::{
-    Asker, Enrolment, Question, Session, View,
+    Asker, Enrolment, LinkError, OpenError, Question, Session, Status, View,
     driver::Driver,
     hub::Hub,
     identity::Identity,
@@ -40,63 +40,6 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     /// If given, the servers must be of this datacenter.
     pub datacenter: Option<String>,
-}
-
-/// What is known of the cluster and the link.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Status {
-    /// Unknown until a server has been reached, in this run or an earlier one.
-    pub datacenter: Option<String>,
-    /// The servers and their leader, as last heard.
-    pub servers: ServerList,
-    /// The server that holds the feed.
-    pub server: Option<SocketAddr>,
-    /// Whether the feed has been current with a leader in the last few seconds.
-    pub in_touch: bool,
-    /// The other datacenters and the peers that its server has not been current with in that time.
-    pub cut_off_from: Vec<Lag>,
-}
-
-impl Status {
-    /// Whether there is a leader, as far as this dataplane can tell now.
-    pub fn known_leader(&self) -> bool {
-        self.in_touch && self.server.is_some() && self.servers.servers.iter().any(|server| server.leader)
-    }
-}
-
-/// Why the data directory cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    /// The node's identity cannot be read.
-    #[error(transparent)]
-    Read(#[from] ReadError),
-    /// A new identity cannot be saved.
-    #[error(transparent)]
-    Write(#[from] io::Error),
-    /// It holds no certificate for the node of this name, and there is nothing to enrol with.
-    #[error(
-        "the data directory holds no certificate for the node {0:?}: give --join-token-file, or --ca-pin with \
-         --login-method and --login-jwt-file"
-    )]
-    NotEnrolled(String),
-}
-
-/// A fault in the configuration that only a server could reveal.
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    /// The node cannot enrol.
-    #[error(transparent)]
-    Enrol(#[from] EnrolError),
-    /// The servers are of another datacenter.
-    #[error(
-        "this dataplane is set to datacenter {ours:?}, but its servers are in {theirs:?}: correct or remove the setting"
-    )]
-    OtherDatacenter {
-        /// The one that is configured.
-        ours: String,
-        /// The servers'.
-        theirs: String,
-    },
 }
 
 /// A dataplane's one link to its servers, and a credential that all this handle's requests carry. Clones share the link.
@@ -292,8 +235,4 @@ impl fmt::Debug for Uplink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Uplink").field(&self.status()).finish()
     }
-}
-
-pub(crate) fn unexpected_reply() -> Refusal {
-    Refusal::unavailable("the server gave the wrong kind of reply")
 }

@@ -22,7 +22,7 @@ use prost::Name;
 use super::{endpoints, parts};
 use crate::Endpoint;
 use crate::resources::Resources;
-use crate::sidecar::{ip_address, port};
+use crate::values::{ip_address, port};
 
 /// A cluster whose endpoints are sent by themselves, under `service_name`.
 pub(super) fn discovered(name: String, service_name: String) -> Cluster {

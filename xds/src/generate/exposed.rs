@@ -18,7 +18,7 @@ use legation_proto::ExposePath;
 use super::{access_logs, clusters, filters, listeners, local};
 use crate::bootstrap::ADMIN_CLUSTER;
 use crate::resources::Resources;
-use crate::sidecar::port;
+use crate::values::port;
 use crate::{Base, ConnectProxy};
 
 const PATHS: &str = "exposed_path";

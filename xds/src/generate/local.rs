@@ -8,7 +8,7 @@ use envoy_types::pb::google::protobuf::UInt32Value;
 
 use super::{endpoints, parts};
 use crate::Base;
-use crate::sidecar::ip_address;
+use crate::values::ip_address;
 
 const APPLICATION: &str = "local_app";
 /// What Envoy allows a cluster, of connections and of requests.

@@ -12,7 +12,7 @@ use legation_resources::mesh::chain::{ServiceId, TargetId};
 use super::door::Door;
 use super::{OUTBOUND_STAT_PREFIX, clusters, listeners, outbound, parts, rbac, tls};
 use crate::resources::Resources;
-use crate::sidecar::ip_address;
+use crate::values::ip_address;
 use crate::{Destination, Endpoint, Linked, Origination, TerminatingGateway};
 
 pub(super) fn add(TerminatingGateway { base: proxy, services }: &TerminatingGateway, resources: &mut Resources) {

@@ -21,7 +21,7 @@ use legation_resources::mesh::proxy::{TlsPolicy, TlsVersion};
 use super::callers::Callers;
 use super::parts::{self, inline};
 use crate::resources::Resources;
-use crate::sidecar::ip_address;
+use crate::values::ip_address;
 use crate::{Base, ConfigSnapshot, KeyPair};
 
 pub(super) const LEAF: &str = "leaf";

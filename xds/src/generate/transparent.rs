@@ -24,7 +24,7 @@ use legation_proto::{ProxyMode, UpstreamKind, VirtualIp};
 use self::matcher::{Rule, Test};
 use super::{OUTBOUND_STAT_PREFIX, filters, listeners, outbound, parts, tls};
 use crate::resources::Resources;
-use crate::sidecar::port;
+use crate::values::port;
 use crate::{Callee, ConnectProxy, Destination};
 
 /// The chain that closes every connection.

@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use crate::sidecar::{Config, ip_address};
+use crate::values::{Config, ip_address};
 
 const OPENTELEMETRY: &str = "tracing_opentelemetry_address";
 const ZIPKIN: &str = "tracing_zipkin_address";

@@ -140,7 +140,7 @@ fn command_and_params(text: &str) -> Result<(&str, Params), String> {
 }
 
 fn params_in_file(path: &str) -> Result<Params, String> {
-    let bytes = crate::watch::read_file(path).map_err(|error| format!("cannot read the parameters {path}: {error}"))?;
+    let bytes = crate::input::read_file(path).map_err(|error| format!("cannot read the parameters {path}: {error}"))?;
     params_in(path, &to_text(path, &bytes).map_err(|fault| fault.to_string())?)
 }
 

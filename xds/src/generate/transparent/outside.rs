@@ -21,7 +21,7 @@ use super::matcher::{Rule, Test};
 use crate::generate::outbound::{self, routes};
 use crate::generate::{OUTBOUND_STAT_PREFIX, filters, listeners, parts};
 use crate::resources::Resources;
-use crate::sidecar::ip_address;
+use crate::values::ip_address;
 use crate::{Base, Outside};
 
 /// On a port where server names count, how long a caller that expects its server to speak first is kept waiting.
