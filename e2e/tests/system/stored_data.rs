@@ -1,16 +1,18 @@
 //! Today's binaries open the data directories and backups of every earlier format, and find all that was in them.
 //!
-//! `e2e/fixtures/make` made each set, and shows what is in it. The certificates in them have expired.
+//! The scripts in `e2e/fixtures` made each set, and show what is in it. The certificates in them have expired.
 
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 
-use legation_e2e::{Cluster, Http, Node, copy_folder, eventually_eq, eventually_some, port};
+use legation_e2e::{Cluster, Http, Node, copy_folder, eventually, eventually_eq, eventually_some, port, unix_seconds};
 use serde_json::{Value, json};
 
 /// Where the server was when the fixtures were made, and so where their dataplane looks for it too.
 const OLD_ADDRESS: &str = "127.1.0.1:8300";
+/// A day before the lone server's root expires. A server replaces a root ahead of its end, and drops it then.
+const ROOT_END_UNIX: u64 = 2_050_397_974;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1").join(name)
@@ -27,8 +29,10 @@ fn assert_has_the_clusters_state(http: &Http) {
     assert_eq!(http.get("/v1/catalog/service/db").json()[0]["ServicePort"], 5432);
     assert_eq!(http.get("/v1/catalog/service/web").json()[0]["ServiceTags"], json!(["v1"]));
     assert_eq!(http.get("/v1/config/service-intentions/db").json()["Sources"][0]["Action"], "deny");
-    let root_id = fs::read_to_string(fixture("root-id")).unwrap();
-    assert_eq!(http.get("/v1/connect/ca/roots").json()["ActiveRootID"], root_id.trim());
+    let (ca, root_id) = (http.get("/v1/connect/ca/roots").json(), fs::read_to_string(fixture("root-id")).unwrap());
+    assert_eq!(ca["TrustDomain"], "a96f4f4e-b4cf-442c-aec9-987eaa089d4b.consul");
+    let has_root = ca["Roots"].as_array().unwrap().iter().any(|root| root["ID"] == root_id.trim());
+    assert!(has_root || unix_seconds() > ROOT_END_UNIX, "{ca}");
 }
 
 #[test]
@@ -87,7 +91,7 @@ fn holds(shown: &Value, written: &Value) -> bool {
     }
 }
 
-/// A management token in each backup that was made from a table.
+/// A management token in each fixture that was made from a table.
 const TOKEN: &str = "00000000-0000-4000-8000-00000000000b";
 
 /// Restores `NAME.snap`, and reads back all that `NAME.table` wrote.
@@ -97,17 +101,18 @@ fn restore_table(cluster: &Cluster, name: &str) -> (Node, Http) {
     edge.http().with_token(&cluster.admin_token()).send("PUT", "/v1/snapshot", backup).ok();
     let http = edge.http().with_token(TOKEN);
     eventually_eq("the backup's token", || http.get("/v1/acl/token/self").status, 200);
-    for line in fs::read_to_string(fixture(&format!("{name}.table")))
-        .unwrap()
-        .lines()
-        .skip(1)
-        .filter(|line| !line.contains(" | - | "))
-    {
+    assert_has_table(&http, name);
+    (edge, http)
+}
+
+#[track_caller]
+fn assert_has_table(http: &Http, name: &str) {
+    let table = fs::read_to_string(fixture(&format!("{name}.table"))).unwrap();
+    for line in table.lines().skip(1).filter(|line| !line.contains(" | - | ")) {
         let [_, path, written] = Vec::from_iter(line.split(" | "))[..] else { panic!("{line}") };
         let shown = http.get(path).json();
         assert!(holds(&shown, &serde_json::from_str(written).unwrap()), "{path}: {shown}");
     }
-    (edge, http)
 }
 
 #[test]
@@ -127,4 +132,47 @@ fn gateways_exports_and_peerings_of_version_1_restore() {
     let (_edge, http) = restore_table(&cluster, "gateways");
     assert_eq!(http.get("/v1/catalog/gateway-services/egress").json()[0]["CAFile"], "/ca.pem");
     assert!(holds(&http.get("/v1/peering/east").json(), &json!({"State": "PENDING", "Meta": {"team": "shop"}})));
+}
+
+#[track_caller]
+fn assert_shows(http: &Http, path: &str, expected: Value) {
+    let shown = http.get(path).json();
+    assert!(holds(&shown, &expected), "{path}: {shown}");
+}
+
+#[test]
+fn a_secondary_of_version_1_opens_alone_with_its_imports_and_then_finds_its_primary() {
+    let cluster = Cluster::start(0);
+    for (from, to) in [("test-only-secrets", "secrets"), ("east", "east"), ("west", "west")] {
+        copy_folder(&fixture("federation").join(from), &cluster.site.path(to));
+    }
+    let [east, west] = ["east", "west"].map(|name| {
+        cluster.server(name).set("--acl", "allow").flag("--datacenter", name).flag("--primary-datacenter", "east")
+    });
+    let west = west.flag("--join-wan", format!("{}:{}", east.ip(), port::LINK)).start();
+    let edge = cluster.dataplane().flag("--server", west.at(port::LINK).to_string()).start();
+    let http = edge.http().with_token(TOKEN);
+
+    assert_has_table(&http, "secondary");
+    assert_shows(&http, "/v1/acl/policy/name/in-the-log", json!({"Name": "in-the-log"}));
+    assert_shows(&http, "/v1/acl/binding-rules", json!([{"AuthMethod": "jwt", "Selector": "value.name == web"}]));
+    assert_shows(&http, "/v1/timeline?service=shop", json!([{"EntryKind": "service-defaults", "To": "written"}]));
+    assert_shows(&http, "/v1/internal/federation-states", json!([{"Datacenter": "east"}, {"Datacenter": "west"}]));
+    let root_id = fs::read_to_string(fixture("federation/root-id")).unwrap();
+    assert_shows(&http, "/v1/connect/ca/roots", json!({"ActiveRootID": root_id.trim()}));
+
+    let import =
+        |id, status| json!({"Node": {"PeerName": "north"}, "Service": {"ID": id}, "Checks": [{"Status": status}]});
+    let imports = json!([import("in-the-log", "warning"), import("in-the-snapshot", "passing")]);
+    assert_shows(&http, "/v1/health/service/api?peer=north", imports);
+    assert_eq!(http.get("/v1/query/any-api/execute").json()["Nodes"].as_array().unwrap().len(), 2);
+    assert_shows(&http, "/api/peering/v1/TrustBundle/north", json!({"data": {"identity": {"datacenter": "dc1"}}}));
+
+    // Only the primary can renew the secondary's intermediate, which has expired.
+    let _east = east.start();
+    eventually("a write to the primary", || http.put("/v1/config", json!({"Kind": "mesh"})).status == 200);
+    assert_shows(&http, "/v1/acl/policy/name/reader?dc=east", json!({"Name": "reader"}));
+    eventually("a leaf", || http.get("/v1/agent/connect/ca/leaf/web").status == 200);
+    assert_shows(&http, "/v1/connect/ca/roots", json!({"ActiveRootID": root_id.trim()}));
+    assert_has_table(&http, "secondary");
 }

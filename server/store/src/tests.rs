@@ -8,6 +8,7 @@ mod contract;
 mod events;
 mod gateways;
 mod kv;
+mod log;
 mod members;
 mod owners;
 mod random;

@@ -107,3 +107,28 @@ fn owner_name(object: &DynamicObject) -> String {
 fn index_of(entry: &Value) -> u64 {
     entry["ModifyIndex"].as_u64().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use time::OffsetDateTime;
+
+    use super::*;
+    use crate::sync::{FINALIZER, KINDS, Status};
+
+    #[test]
+    fn a_resource_that_version_1_synced_still_owns_its_entry_and_is_up_to_date() {
+        let object: DynamicObject =
+            serde_json::from_str(include_str!("../../fixtures/v1/custom-resource.json")).unwrap();
+        let types = object.types.as_ref().unwrap();
+        let kind = KINDS.iter().find(|kind| kind.name == types.kind).unwrap();
+        assert_eq!(kind.resource().api_version, types.api_version);
+        assert_eq!(object.finalizers(), [FINALIZER]);
+
+        let entry = Entry::of(kind, &object);
+        assert_eq!(entry.route, "config/service-intentions/api?ns=");
+        assert_eq!(entry.body["Meta"], json!({"external-source": "kubernetes", "kubernetes-resource": "shop/to-api"}));
+        let status = Status::of(&object);
+        assert_eq!(status.index_for(&object), Some(57));
+        assert_eq!(status.after(Ok(57), object.metadata.generation, OffsetDateTime::UNIX_EPOCH), None);
+    }
+}
