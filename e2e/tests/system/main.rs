@@ -12,6 +12,7 @@ mod checks;
 mod clusters;
 mod command_line;
 mod commands;
+mod compatibility;
 mod configuration;
 mod connections;
 mod demo;
