@@ -4,6 +4,7 @@
 //! sockets works out what Envoy lacks, and [`serve`] puts the two behind gRPC. No Envoy type leaves this crate.
 
 mod addresses;
+mod base;
 mod bootstrap;
 mod destination;
 mod difference;
@@ -22,6 +23,7 @@ mod upstream;
 mod values;
 
 pub use addresses::{Addresses, Callee};
+pub use base::{Admission, Base, Identity, KeyPair};
 pub use bootstrap::Bootstrap;
 pub use destination::{Destination, Outside};
 pub use difference::{Difference, Fate};
@@ -33,5 +35,5 @@ pub use resources::Kind;
 pub use server::{Caller, Proxies, Refusal, ServeError, serve};
 pub use settings::Settings;
 pub use sidecar::Sidecar;
-pub use snapshot::{Admission, Base, ConfigSnapshot, ConnectProxy, Identity, KeyPair};
+pub use snapshot::{ConfigSnapshot, ConnectProxy};
 pub use upstream::{Endpoint, Nearness, Upstream};

@@ -13,8 +13,8 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use crate::{
     Answer, Event, Question, Session, Status, View,
+    dormant::Dormant,
     inbox::Inbox,
-    saved::Dormant,
     view::{Lease, ViewState},
 };
 

@@ -8,6 +8,7 @@ mod backoff;
 mod backup;
 mod calls;
 mod doors;
+mod dormant;
 mod driver;
 mod enrolment;
 mod error;

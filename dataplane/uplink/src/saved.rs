@@ -5,7 +5,6 @@
 //! leaves are.
 
 use std::{
-    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -14,14 +13,16 @@ use std::{
 
 use bytes::Bytes;
 use legation_host::{Format, ReadError};
-use legation_proto::{
-    Bearer, Credential, Permissions, Position, Query, Resource, RowChange, ServerList, acl::Authorizer,
-};
+use legation_proto::{Permissions, Position, Query, Resource, RowChange, ServerList, acl::Authorizer};
 use legation_resources::hooks_of;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Answer, Question, hub::Hub};
+use crate::{
+    Answer, Question,
+    dormant::{Dormant, fingerprint},
+    hub::Hub,
+};
 
 pub(crate) const FILE: &str = "views";
 const FORMAT: Format = Format { tag: *b"LGTNview", version: 1 };
@@ -59,32 +60,6 @@ struct StoredView {
     fingerprint: Bytes,
     #[prost(bool, tag = "6")]
     filtered: bool,
-}
-
-/// Saved answers by their credentials' fingerprints, each with when it was last known to be current.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Dormant(BTreeMap<(Bytes, Query), (Answer, SystemTime)>);
-
-impl Dormant {
-    pub(crate) fn insert(&mut self, fingerprint: Bytes, query: Query, answer: Answer, current_at: SystemTime) {
-        self.0.insert((fingerprint, query), (answer, current_at));
-    }
-
-    pub(crate) fn take(&mut self, Question { credential, query }: &Question) -> Option<(Answer, Instant)> {
-        self.0.first_key_value()?;
-        let (answer, current_at) = self.0.remove(&(fingerprint(credential), query.clone()))?;
-        Some((answer, Instant::now().checked_sub(current_at.elapsed().unwrap_or_default())?))
-    }
-
-    pub(crate) fn queries_of(&self, credential: &Credential) -> Vec<Query> {
-        let wanted = fingerprint(credential);
-        self.0.keys().filter(|(found, _)| *found == wanted).map(|(_, query)| query.clone()).collect()
-    }
-}
-
-/// Empty for the anonymous token.
-fn fingerprint(credential: &Credential) -> Bytes {
-    Bearer::node("own", "").presenting(Some(credential.clone())).encode_to_vec().into()
 }
 
 /// Whether any row has something that its type hides from a reader with no permissions.

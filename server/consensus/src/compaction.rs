@@ -5,46 +5,12 @@ use std::time::Duration;
 use openraft::{Instant as _, LogIdOptionExt};
 use tokio::time::sleep;
 
-use crate::{server::Shared, storage::Ledger, types::Metrics};
+use crate::{Compaction, Extent, server::Shared, storage::Ledger, types::Metrics};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
 /// How long the log is held for a silent follower, which may be restarting or installing a snapshot.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// An amount of log, which is reached when either number is.
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    /// A number of entries.
-    pub entries: u64,
-    /// Their size.
-    pub bytes: u64,
-}
-
-/// The bounds on the log.
-#[derive(Clone, Copy, Debug)]
-pub struct Compaction {
-    /// How much the log grows between snapshots. Less makes restarts quicker, and the disk busier.
-    ///
-    /// The log also grows by a quarter of the last snapshot's size, so that a large state is not written out
-    /// over and over for the sake of small changes.
-    pub snapshot_after: Extent,
-    /// How much every server keeps, so that a follower that is slightly behind needs no snapshot from a new leader.
-    pub keep: Extent,
-    /// How much a leader holds for a follower that is catching up. It must cover the writes that arrive while a
-    /// snapshot is sent and installed, or that follower is sent one snapshot after another.
-    pub hold: Extent,
-}
-
-impl Default for Compaction {
-    fn default() -> Self {
-        Self {
-            snapshot_after: Extent { entries: 32_768, bytes: 32 << 20 },
-            keep: Extent { entries: 8_192, bytes: 16 << 20 },
-            hold: Extent { entries: 2_000_000, bytes: 1 << 30 },
-        }
-    }
-}
 
 impl Compaction {
     /// `covered` is the first index that the snapshot lacks.

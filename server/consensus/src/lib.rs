@@ -28,8 +28,7 @@ mod tests;
 mod types;
 mod wire;
 
-pub use compaction::{Compaction, Extent};
-pub use config::Config;
+pub use config::{Compaction, Config, Extent};
 pub use consensus::Consensus;
 pub use error::{Failure, StorageError, Unavailable};
 pub use limits::{MAX_COMMAND_BYTES, REQUEST_DEADLINE};
