@@ -13,8 +13,8 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use crate::{
     Answer, Event, Question, Session, Status, View,
-    rollout::Inbox,
-    saved::Dormant,
+    dormant::Dormant,
+    inbox::Inbox,
     view::{Lease, ViewState},
 };
 

@@ -8,6 +8,7 @@ mod contract;
 mod events;
 mod gateways;
 mod kv;
+mod log;
 mod members;
 mod owners;
 mod random;
@@ -100,7 +101,7 @@ impl Replica {
     }
 
     fn read<T: RowType + Clone>(&self, kind: Kind) -> Vec<T> {
-        self.store.rows(&Query::new(kind)).filter_map(|(_, row)| T::in_row(&row).cloned()).collect()
+        self.store.values(&Query::new(kind)).collect()
     }
 
     fn index(&self, kind: Kind) -> u64 {
