@@ -1,6 +1,6 @@
 //! Policies, roles and tokens.
 
-use legation_e2e::{Http, Signer};
+use legation_e2e::{Http, Signer, eventually};
 use serde_json::{Value, json};
 
 use super::{Move, Outcome, ROOT};
@@ -55,6 +55,9 @@ fn each_token_keeps_its_secret_its_accessor_and_its_rights() {
     create(consul, "token", json!({"Description": "brief", "ExpirationTTL": "100s"}));
     let rules = r#"key "app/" { policy = "write" }"#;
     create(consul, "create", json!({"ID": "from-before-1.4", "Type": "client", "Rules": rules}));
+    eventually("the old token's accessor", || {
+        consul.get("/v1/acl/tokens").json().as_array().unwrap().iter().all(|token| token["AccessorID"] != "")
+    });
 
     let key = Signer::new("RS256");
     let jwt = key.sign(&json!({"sub": "reviewer"}));

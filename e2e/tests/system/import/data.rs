@@ -1,6 +1,8 @@
 //! Keys, the mesh's configuration, external services and queries.
 
-use legation_e2e::{Cluster, Http, Launch, binary, eventually, port};
+use std::collections::BTreeSet;
+
+use legation_e2e::{Cluster, Http, Launch, Node, binary, eventually, port};
 use serde_json::{Value, json};
 
 use super::Move;
@@ -88,8 +90,10 @@ fn keys(http: &Http) -> Vec<[Value; 3]> {
     all.iter().map(|entry| ["Key", "Flags", "Value"].map(|key| entry[key].clone())).collect()
 }
 
-fn last_index(consul: &Http) -> Value {
-    consul.get("/v1/agent/self").json()["Stats"]["raft"]["last_log_index"].take()
+/// The methods of the requests that Consul has logged, in order.
+fn methods(agent: &Node) -> Vec<String> {
+    let log = agent.output();
+    log.split("Request finished: method=").skip(1).filter_map(|rest| rest.split(' ').next()).map(Into::into).collect()
 }
 
 #[test]
@@ -98,7 +102,7 @@ fn clients_get_the_same_answers_and_consul_is_left_as_it_was() {
     let moving = Move::without_acls();
     let Move { consul, legation, .. } = &moving;
     let [intention, query] = fill(consul);
-    let before = last_index(consul);
+    let before = methods(&moving.agent).len();
     let all =
         ["606 key", "6 config entry", "2 intentions", "1 external node", "2 external service", "2 prepared query"];
 
@@ -139,7 +143,7 @@ fn clients_get_the_same_answers_and_consul_is_left_as_it_was() {
 
     let again = moving.import("");
     assert_eq!(again.written(), [""; 0], "{again:?}");
-    assert_eq!(last_index(consul), before);
+    assert_eq!(BTreeSet::from_iter(methods(&moving.agent).split_off(before)), ["GET".into()].into());
 }
 
 #[test]

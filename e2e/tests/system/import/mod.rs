@@ -37,7 +37,7 @@ impl Move {
     fn start(cluster: Cluster, acl: Value) -> Self {
         let launch = Launch::new(&cluster.site, "consul", consul());
         let mut settings = json!({
-            "node_name": "old", "bind_addr": launch.ip(), "client_addr": launch.ip(), "log_level": "warn",
+            "node_name": "old", "bind_addr": launch.ip(), "client_addr": launch.ip(), "log_level": "debug",
             "disable_update_check": true, "disable_coordinates": true, "ports": {"grpc": -1},
         });
         if !acl.is_null() {
