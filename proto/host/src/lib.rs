@@ -3,6 +3,7 @@
 pub mod admin;
 mod backoff;
 mod data_dir;
+mod durable;
 pub mod exclusions;
 mod format;
 pub mod linux;
@@ -17,7 +18,8 @@ mod statsd;
 
 pub use backoff::Backoff;
 pub use data_dir::{DataDir, DataDirError};
-pub use format::{Format, ReadError, Stored, write_private};
+pub use durable::write_private;
+pub use format::{Format, ReadError, Stored};
 pub use logging::{LogLevel, LogMonitor, TooManyMonitors, init_logging};
 pub use panics::{abort_on_panic, contain_panic};
 pub use readiness::{Condition, Readiness};
