@@ -1,6 +1,5 @@
 //! The client's end of one connection, as a tower service.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,25 +16,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 use tonic::body::Body;
 
+use crate::transport::Transport;
 use crate::{quic, tcp};
-
-/// What carries a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    /// QUIC, with a stream for each call.
-    Quic,
-    /// HTTP/2 over TLS over TCP.
-    Tcp,
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Quic => "quic",
-            Self::Tcp => "tcp",
-        })
-    }
-}
 
 /// One connection to a server, for tonic clients. It closes when its clones and their calls are all dropped.
 ///
@@ -150,13 +132,5 @@ impl http_body::Body for UntilAbandoned {
             return Poll::Ready(Some(Err(Status::aborted("the call was abandoned"))));
         }
         Pin::new(&mut self.body).poll_frame(cx)
-    }
-}
-
-/// The status of a call whose transport failed under it.
-pub(crate) fn broken(error: impl std::error::Error) -> Status {
-    match error.source() {
-        Some(cause) => Status::unavailable(format!("the link broke: {error}: {cause}")),
-        None => Status::unavailable(format!("the link broke: {error}")),
     }
 }

@@ -11,9 +11,13 @@ use rustls::client::ResolvesClientCert;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::channel::Carrier;
 use crate::dial_error::Failure;
 use crate::limits::{HANDSHAKE_TIMEOUT, PROVEN_QUIC_HEAD_START, QUIC_GRACE, QUIC_HEAD_START};
-use crate::pki::tls::{self, Trust};
+use crate::pki::{
+    SERVER_NAME,
+    tls::{self, Trust},
+};
 use crate::{CaPin, Channel, DialError, Keyring, NodeCredentials, Transport, quic, tcp};
 
 /// Opens [`Channel`]s to the servers of one cluster, under one identity.
@@ -106,7 +110,7 @@ impl Dialer {
     }
 
     async fn attempt(&self, transport: Transport, address: SocketAddr) -> Result<Channel, Failure> {
-        self.attempt_as(transport, address, tls::SERVER_NAME).await
+        self.attempt_as(transport, address, SERVER_NAME).await
     }
 
     async fn attempt_as(&self, transport: Transport, address: SocketAddr, name: &str) -> Result<Channel, Failure> {
@@ -114,8 +118,12 @@ impl Dialer {
         // Handshakes are large futures, which would otherwise swell every caller's.
         let connect = Box::pin(async {
             match transport {
-                Transport::Quic => quic::connect(self.quic.clone(), local, address).await,
-                Transport::Tcp => tcp::connect(&self.tcp, self.source.and(Some(local)), address, name).await,
+                Transport::Quic => quic::connect(self.quic.clone(), local, address)
+                    .await
+                    .map(|(connection, driver)| Channel::new(Carrier::Quic(connection), address, driver)),
+                Transport::Tcp => tcp::connect(&self.tcp, self.source.and(Some(local)), address, name)
+                    .await
+                    .map(|(sender, driver)| Channel::new(Carrier::Tcp(sender), address, driver)),
             }
         });
         let distrusted = self.distrusted();

@@ -17,12 +17,14 @@ mod quic;
 mod registrar;
 mod renewal;
 mod server_name;
+mod session;
 mod strangers;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod transport;
 
-pub use channel::{Channel, Transport};
+pub use channel::Channel;
 pub use dial_error::DialError;
 pub use dialer::Dialer;
 pub use enrolment::{EnrolError, Voucher, enrol};
@@ -35,6 +37,7 @@ pub use pki::{
 pub use registrar::{Admission, Proof, Registrar, enrolment_service};
 pub use renewal::{Renewals, renew};
 pub use server_name::{DEFAULT_PORT, ServerName};
+pub use transport::Transport;
 
 #[allow(unreachable_pub, clippy::all, reason = "generated")]
 mod wire {

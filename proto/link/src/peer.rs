@@ -1,13 +1,12 @@
 //! Who is at the other end of a call.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Request, Status};
 use uuid::Uuid;
 
-use crate::{CaPin, Transport};
+use crate::Transport;
 
 /// The caller, as its certificate proves. Every served request has one among its extensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,22 +68,4 @@ pub struct Origin {
     pub address: SocketAddr,
     /// What carries the call.
     pub transport: Transport,
-}
-
-/// The CA that a link rests on: that of the newest certificate which its peer has shown for its name and key.
-#[derive(Clone, Debug)]
-pub(crate) struct Standing(Arc<Mutex<CaPin>>);
-
-impl Standing {
-    pub(crate) fn new(issuer: CaPin) -> Self {
-        Self(Arc::new(Mutex::new(issuer)))
-    }
-
-    pub(crate) fn issuer(&self) -> CaPin {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn rest_on(&self, issuer: CaPin) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = issuer;
-    }
 }

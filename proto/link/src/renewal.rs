@@ -13,8 +13,8 @@ use tonic::{Request, Response, Status};
 use uuid::Uuid;
 
 use crate::limits::{MAX_HEAD_BYTES, RENEWAL_PACE};
-use crate::peer::Standing;
 use crate::pki::Certificate;
+use crate::session::Standing;
 use crate::wire::renewal_client::RenewalClient;
 use crate::wire::renewal_server::{Renewal, RenewalServer};
 use crate::wire::{Issued, RenewRequest};

@@ -21,13 +21,13 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::channel::{Carrier, broken};
 use crate::dial_error::Failure;
 use crate::limits::{Allowance, CALL_WINDOW, HANDSHAKE_TIMEOUT, IDLE_TIMEOUT, KEEP_ALIVE, MAX_HEAD_BYTES};
-use crate::listener::Host;
-use crate::pki::tls::SERVER_NAME;
+use crate::pki::SERVER_NAME;
+use crate::session::Host;
 use crate::strangers::{Arrival, Strangers};
-use crate::{Channel, Origin, Transport};
+use crate::transport::broken;
+use crate::{Origin, Transport};
 
 const ALPN: &[u8] = b"h2";
 const BACKLOG: u32 = 1024;
@@ -46,12 +46,13 @@ pub(crate) fn connector(mut config: rustls::ClientConfig) -> TlsConnector {
     Arc::new(config).into()
 }
 
+/// Gives the connection, and the future that must be run for as long as it is used.
 pub(crate) async fn connect(
     tls: &TlsConnector,
     local: Option<SocketAddr>,
     server: SocketAddr,
     name: &str,
-) -> Result<Channel, Failure> {
+) -> Result<(Sender, impl Future + Send + use<>), Failure> {
     let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
     let socket = socket_for(server)?;
     local.map(|local| socket.bind(local)).transpose()?;
@@ -71,7 +72,7 @@ pub(crate) async fn connect(
         .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;
-    Ok(Channel::new(Carrier::Tcp(sender), server, connection))
+    Ok((sender, connection))
 }
 
 pub(crate) async fn call(mut sender: Sender, mut request: Request<Body>) -> Result<Response<Body>, Status> {

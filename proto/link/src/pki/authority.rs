@@ -11,9 +11,8 @@ use rcgen::{
 };
 use rustls::pki_types::CertificateDer;
 
-use super::certificate::{CLOCK_SKEW, NODE_ROLE, SERVER_ROLE};
+use super::certificate::{CLOCK_SKEW, NODE_ROLE, SERVER_NAME, SERVER_ROLE};
 use super::text::Hidden;
-use super::tls::SERVER_NAME;
 use super::{CaPin, Validity};
 
 /// One key of the link's CA.

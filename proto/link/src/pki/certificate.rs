@@ -17,6 +17,9 @@ pub(super) const NODE_ROLE: &str = "node";
 /// How far a clock may be behind the issuer's. A certificate is valid from this long before it was issued.
 pub(super) const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
+/// The name in every server's certificate. Dialers want any server of the cluster, whatever its address.
+pub(crate) const SERVER_NAME: &str = "server.legation.internal";
+
 /// A certificate's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Validity {

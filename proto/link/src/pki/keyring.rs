@@ -9,8 +9,9 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
 use super::authority::Authority;
+use super::provider::{certified, client_verifier};
 use super::text::Hidden;
-use super::{CaPin, ClusterKey, RotationError, Validity, generate_key, tls};
+use super::{CaPin, ClusterKey, RotationError, Validity, generate_key};
 use crate::wire::Issued;
 
 /// How long the link's certificates last, unless a server is told otherwise.
@@ -111,8 +112,8 @@ impl State {
     fn new(key: ClusterKey, name: &str, lifetime: Duration) -> Hidden<Arc<Self>> {
         let (own_key, validity) = (generate_key(), Validity::starting(SystemTime::now(), lifetime));
         let pair = |ca: &Authority| [ca.certify_server(name, &own_key, validity), ca.certificate()];
-        let identity = tls::certified(key.authorities().flat_map(pair).collect(), &own_key);
-        let verifier = tls::client_verifier(key.authorities().map(Authority::certificate));
+        let identity = certified(key.authorities().flat_map(pair).collect(), &own_key);
+        let verifier = client_verifier(key.authorities().map(Authority::certificate));
         Hidden(Arc::new(Self { key, validity, identity, verifier }))
     }
 }

@@ -6,6 +6,7 @@ mod cluster_key;
 mod keyring;
 mod node;
 mod pin;
+mod provider;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -14,8 +15,8 @@ pub(crate) mod tls;
 
 use aws_lc_rs::digest;
 
-pub(crate) use certificate::Certificate;
 pub use certificate::Validity;
+pub(crate) use certificate::{Certificate, SERVER_NAME};
 pub use cluster_key::{ClusterKey, Phase, RotationError};
 pub use keyring::{CERTIFICATE_LIFETIME, Keyring};
 pub use node::{CredentialsError, NodeCredentials, NodeKey};

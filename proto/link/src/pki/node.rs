@@ -9,8 +9,9 @@ use rustls::sign::SingleCertAndKey;
 use uuid::Uuid;
 
 use super::certificate::node_id;
+use super::provider::certified;
 use super::text::Hidden;
-use super::{CaPin, Certificate, Validity, generate_key, parse_key, tls};
+use super::{CaPin, Certificate, Validity, generate_key, parse_key};
 use crate::Peer;
 use crate::wire::{Issued, StoredCredentials};
 
@@ -142,6 +143,6 @@ impl NodeCredentials {
     }
 
     pub(crate) fn identity(&self) -> Arc<SingleCertAndKey> {
-        Arc::new(tls::certified(vec![self.certificate.to_vec().into()], self.key.pair()).into())
+        Arc::new(certified(vec![self.certificate.to_vec().into()], self.key.pair()).into())
     }
 }

@@ -85,7 +85,7 @@ fn a_servers_certificate_is_replaced_when_it_is_half_spent() {
 }
 
 fn verify_server(pin: CaPin, chain: &[CertificateDer<'_>]) -> Result<(), rustls::Error> {
-    let name = tls::SERVER_NAME.try_into().unwrap();
+    let name = SERVER_NAME.try_into().unwrap();
     tls::Trust::Pinned(pin).verify_server_cert(&chain[0], &chain[1..], &name, &[], UnixTime::now()).map(drop)
 }
 
@@ -144,14 +144,14 @@ fn debug_output_shows_no_secret() {
 
 #[test]
 fn a_signing_request_that_asks_to_be_a_server_or_a_ca_gets_a_nodes_certificate() {
-    let mut greedy = CertificateParams::new([tls::SERVER_NAME.into()]).unwrap();
+    let mut greedy = CertificateParams::new([SERVER_NAME.into()]).unwrap();
     greedy.distinguished_name.push(DnType::OrganizationalUnitName, "server");
     greedy.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     greedy.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let request = greedy.serialize_request(&generate_key()).unwrap();
     let key = Secrets::generate().cluster_key;
     let asked = CertificateSigningRequestParams::from_der(request.der()).unwrap();
-    let certificate = key.keyring("s1").certify_node(tls::SERVER_NAME, &asked.public_key).certificate;
+    let certificate = key.keyring("s1").certify_node(SERVER_NAME, &asked.public_key).certificate;
 
     assert!(matches!(Certificate::parse(&certificate).unwrap().peer, Peer::Node { .. }));
     let (_, parsed) = x509_parser::parse_x509_certificate(&certificate).unwrap();

@@ -1,16 +1,13 @@
 //! TLS 1.3 for both transports.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{ResolvesClientCert, Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::aws_lc_rs::{cipher_suite, kx_group};
-use rustls::crypto::{self, CryptoProvider};
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::crypto;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{
-    ClientHello, NoServerSessionStorage, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier,
-};
+use rustls::server::{ClientHello, NoServerSessionStorage, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
 use rustls::{
@@ -18,28 +15,9 @@ use rustls::{
     SignatureScheme,
 };
 
+use super::certificate::SERVER_NAME;
+use super::provider::PROVIDER;
 use super::{CaPin, Keyring};
-
-/// The name in every server's certificate. Dialers want any server of the cluster, whatever its address.
-pub(crate) const SERVER_NAME: &str = "server.legation.internal";
-
-/// Both ends are ours. With the default groups a dialer also makes a P-384 key, which no server would choose.
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-    let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519];
-    let cipher_suites = vec![cipher_suite::TLS13_AES_128_GCM_SHA256, cipher_suite::TLS13_AES_256_GCM_SHA384];
-    Arc::new(CryptoProvider { kx_groups, cipher_suites, ..crypto::aws_lc_rs::default_provider() })
-});
-
-pub(super) fn certified(chain: Vec<CertificateDer<'static>>, key: &rcgen::KeyPair) -> Arc<CertifiedKey> {
-    let key = PROVIDER.key_provider.load_private_key(PrivatePkcs8KeyDer::from(key.serialize_der()).into());
-    Arc::new(CertifiedKey::new(chain, key.expect("rustls supports P-256")))
-}
-
-pub(super) fn client_verifier(cas: impl Iterator<Item = CertificateDer<'static>>) -> Arc<dyn ClientCertVerifier> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(cas);
-    WebPkiClientVerifier::builder_with_provider(roots.into(), PROVIDER.clone()).build().expect("there is a root")
-}
 
 /// Admits the holders of this cluster's certificates, and peers with no certificate at all.
 pub(crate) fn server_config(keyring: &Keyring) -> ServerConfig {

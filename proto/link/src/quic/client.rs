@@ -14,11 +14,10 @@ use tonic::body::Body;
 
 use super::socket::Socket;
 use super::{ALPN, frames, transport_config};
-use crate::Channel;
-use crate::channel::{Carrier, broken};
 use crate::dial_error::Failure;
 use crate::limits::{Allowance, IDLE_TIMEOUT, KEEP_ALIVE};
-use crate::pki::tls::SERVER_NAME;
+use crate::pki::SERVER_NAME;
+use crate::transport::broken;
 
 pub(crate) fn client_config(mut tls: rustls::ClientConfig) -> ClientConfig {
     tls.alpn_protocols = vec![ALPN.into()];
@@ -32,7 +31,12 @@ pub(crate) fn client_config(mut tls: rustls::ClientConfig) -> ClientConfig {
     config
 }
 
-pub(crate) async fn connect(config: ClientConfig, local: SocketAddr, server: SocketAddr) -> Result<Channel, Failure> {
+/// Gives the connection, and the future that must be run for as long as it is used.
+pub(crate) async fn connect(
+    config: ClientConfig,
+    local: SocketAddr,
+    server: SocketAddr,
+) -> Result<(Connection, impl Future + Send + use<>), Failure> {
     let socket = Socket::connect(local, server)?;
     let endpoint =
         Endpoint::new_with_abstract_socket(EndpointConfig::default(), None, socket.clone(), Arc::new(TokioRuntime))?;
@@ -46,7 +50,7 @@ pub(crate) async fn connect(config: ClientConfig, local: SocketAddr, server: Soc
         connection = handshake => connection?,
         refusal = socket.refused() => return Err(Failure::Unreachable(refusal.to_string())),
     };
-    Ok(Channel::new(Carrier::Quic(connection.clone()), server, async move {
+    Ok((connection.clone(), async move {
         tokio::select! {
             _ = connection.closed() => {}
             _ = socket.refused() => connection.close(0u8.into(), b"port unreachable"),

@@ -13,8 +13,8 @@ use quinn::{ReadExactError, RecvStream, SendStream};
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::channel::broken;
 use crate::limits::MAX_HEAD_BYTES;
+use crate::transport::broken;
 use crate::wire::{Head, head::Field};
 
 const HEAD: u8 = 0;

@@ -21,7 +21,7 @@ use tonic::body::Body;
 
 use super::{ALPN, frames, transport_config};
 use crate::limits::{Allowance, HANDSHAKE_TIMEOUT, MAX_ARRIVALS};
-use crate::listener::{Host, Session};
+use crate::session::{Host, Session};
 use crate::strangers::{Place, Strangers};
 use crate::{Keyring, Origin, Transport};
 

@@ -3,8 +3,8 @@ use std::time::SystemTime;
 use tonic::Code;
 
 use super::*;
-use crate::pki::Certificate;
 use crate::pki::tls::{self, Trust};
+use crate::pki::{Certificate, SERVER_NAME};
 use crate::{CERTIFICATE_LIFETIME, DialError, EnrolError, JoinToken, Validity, Voucher, renew};
 
 /// Credentials that were issued this many days ago.
@@ -106,7 +106,7 @@ async fn a_standard_tls_client_is_offered_http2() {
     let server = TestServer::start();
     let stream = tokio::net::TcpStream::connect(server.address).await.unwrap();
     let connector = crate::tcp::connector(tls::client_config(Trust::Any, None));
-    let stream = connector.connect(tls::SERVER_NAME.try_into().unwrap(), stream).await.unwrap();
+    let stream = connector.connect(SERVER_NAME.try_into().unwrap(), stream).await.unwrap();
     assert_eq!(stream.get_ref().1.alpn_protocol(), Some(&b"h2"[..]));
 }
 
