@@ -10,5 +10,6 @@ pub mod jwt;
 pub mod proxy;
 pub mod request;
 pub mod routing;
+mod service_id;
 
 messages!("mesh.v1");

@@ -3,6 +3,7 @@
 mod compile;
 mod entries;
 mod error;
+mod limits;
 mod reach;
 mod shares;
 #[cfg(test)]
@@ -12,14 +13,14 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use legation_proto::{MeshGatewayMode, Protocol, Provenance, Tenancy};
 
-pub(super) use self::shares::{WHOLE, hundredths};
 pub use self::{
     compile::{Request, check, compile},
-    entries::{Entries, ServiceId},
+    entries::Entries,
     error::ChainError,
     reach::{SERVICE_ENTRIES, SHARED_ENTRIES, entries_of, leads_to},
 };
-use super::{Destination, HeaderChanges, LoadBalancer, Route, Subset, intentions::Party};
+pub use super::service_id::ServiceId;
+use super::{Destination, HeaderChanges, LoadBalancer, Route, Subset, intentions::Party, routing::WHOLE};
 
 /// A compiled chain. Every [`TargetId`] in it is a key of `targets`, and each that a [`Next`] names of `resolutions`.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,14 +4,15 @@ mod destination;
 mod upstreams;
 
 use legation_proto::{
-    Access, MutualTlsMode, Problems, Protocol, Refusal, Resource, ResourceType, Resources, Scope, Subject, Tenancy,
-    acl::Authorizer, free_value::Kind,
+    Access, MutualTlsMode, Problems, Protocol, Proxy, Refusal, Resource, ResourceType, Resources, Scope, Subject,
+    Tenancy, acl::Authorizer, free_value::Kind,
 };
 
 use super::{
     Mesh, ProxyDefaults, RequestNormalization, ServiceDefaults,
-    chain::ServiceId,
+    proxy::overlay,
     routing::{service_name, stand_alone},
+    service_id::ServiceId,
 };
 
 /// TLS's limit on a server name.
@@ -34,6 +35,13 @@ pub struct Defaults {
     pub proxy: ProxyDefaults,
     /// The partition's rules.
     pub mesh: Mesh,
+}
+
+impl Defaults {
+    /// A registration with all that it leaves unsaid filled in, and the keys of its `config` in lower case.
+    pub fn beneath(&self, registered: &Proxy) -> Proxy {
+        overlay(overlay(self.proxy.as_proxy(), self.service.as_proxy()), registered.clone())
+    }
 }
 
 impl ServiceDefaults {

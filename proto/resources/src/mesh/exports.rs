@@ -10,8 +10,8 @@ use legation_proto::{
 
 use super::{
     ComputedExports, Consumer, Export, ExportedServices, GroupMember, SamenessGroup,
-    chain::ServiceId,
     routing::{at_most, label, stand_alone},
+    service_id::ServiceId,
 };
 
 const MAX_SERVICES: usize = 4096;

@@ -12,32 +12,20 @@ use legation_proto::{Access, Problems, Refusal, Resource, Subject, acl::Authoriz
 
 pub use self::{api::shared_hostname, certificates::certificates_in, ingress::host_without_port};
 use super::{
-    chain::ServiceId,
-    routing::{label, stand_alone},
+    routing::{is_hostname, label, stand_alone},
+    service_id::ServiceId,
 };
 
 const MAX_LISTENERS: usize = 256;
 /// Of one listener, or of one terminating gateway.
 const MAX_SERVICES: usize = 4096;
 const MAX_HOSTS: usize = 64;
-const HOSTNAME_BYTES: usize = 253;
-
-/// Whether it is a DNS name, in ASCII and with no final dot.
-pub(super) fn is_hostname(name: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    name.len() <= HOSTNAME_BYTES
-        && name.split('.').all(|part| (1..=63).contains(&part.len()) && part.bytes().all(is_plain))
-}
 
 /// Requires a hostname, whose first label may be `*`.
 fn host_pattern(at: &str, host: &str, problems: &mut Problems) {
     problems.require(is_hostname(host.strip_prefix("*.").unwrap_or(host)), || {
         format!("{at}: {host:?} must be a hostname, in which only the first label may be *")
     });
-}
-
-pub(super) fn port(at: &str, port: u32, problems: &mut Problems) {
-    problems.require((1..=65535).contains(&port), || format!("{at} must be from 1 to 65535"));
 }
 
 /// Requires a path on a gateway, unless it is left out.

@@ -15,17 +15,10 @@ use legation_proto::{
 
 pub use self::tls::{TlsPolicy, TlsVersion};
 use super::extensions::{self, Extension};
-use super::{ConnectionBalance, ProxyDefaults, ServiceDefaults, defaults::Defaults};
+use super::{ConnectionBalance, ProxyDefaults, ServiceDefaults};
 
 const MAX_PORT: u32 = u16::MAX as u32;
 const MAX_EXPOSED_PATHS: usize = 64;
-
-impl Defaults {
-    /// A registration with all that it leaves unsaid filled in, and the keys of its `config` in lower case.
-    pub fn beneath(&self, registered: &Proxy) -> Proxy {
-        overlay(overlay(self.proxy.as_proxy(), self.service.as_proxy()), registered.clone())
-    }
-}
 
 impl ProxyDefaults {
     /// What it says of each proxy, as a registration would say it.
@@ -83,7 +76,7 @@ impl ServiceDefaults {
 }
 
 /// Takes each setting from `over` if it is given there. Extensions add up.
-fn overlay(under: Proxy, over: Proxy) -> Proxy {
+pub(super) fn overlay(under: Proxy, over: Proxy) -> Proxy {
     let [tunnel, base_tunnel] = [over.transparent_proxy, under.transparent_proxy].map(Option::unwrap_or_default);
     let [expose, base_expose] = [over.expose, under.expose].map(Option::unwrap_or_default);
     let config = under.config.into_iter().chain(over.config);

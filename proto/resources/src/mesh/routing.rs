@@ -12,10 +12,11 @@ use legation_proto::{Access, Refusal, Resource, ResourceType, Subject, acl::Auth
 
 pub use self::pattern::check_pattern;
 pub(super) use self::{
-    fields::{at_most, duration, header_changes, label, service_name},
+    fields::{at_most, duration, header_changes, is_hostname, label, port, service_name},
     router::{validate_destination, validate_match},
+    splitter::{WHOLE, hundredths},
 };
-use super::chain::ServiceId;
+use super::service_id::ServiceId;
 
 /// An entry that sends calls on to services.
 pub(super) trait Steering: ResourceType {

@@ -6,20 +6,15 @@ use legation_proto::{MeshGatewayMode, Protocol, Resource, ResourceType, Scope, T
 use prost::Message;
 
 use super::{
-    Chain, ChainError, Entries, Next, Resolution, SERVICE_ENTRIES, ServiceId, Share, Target, TargetId, WHOLE,
+    Chain, ChainError, Entries, Next, Resolution, SERVICE_ENTRIES, ServiceId, Share, Target, TargetId,
+    limits::{MAX_BYTES, MAX_ENTRIES, MAX_STEPS},
     shares::apportion,
 };
 use crate::mesh::{
     Failover, HeaderChanges, HttpMatch, LocalityMode, Route, RouteDestination, RouteMatch, SamenessGroup,
-    ServiceDefaults, ServiceResolver, TargetReference,
+    ServiceDefaults, ServiceResolver, TargetReference, routing::WHOLE,
 };
 
-/// The entries that one chain reads.
-pub(super) const MAX_ENTRIES: usize = 4096;
-/// The redirects, or the splitters, that follow one another.
-pub(super) const MAX_STEPS: usize = 32;
-/// Roughly what compiling may copy. Splits multiply, so a few small entries could otherwise fill a proxy's memory.
-pub(super) const MAX_BYTES: usize = 4 << 20;
 /// What each step counts as, beside the text that it copies.
 const STEP_BYTES: usize = 128;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

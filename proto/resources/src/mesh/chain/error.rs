@@ -4,7 +4,7 @@ use legation_proto::Protocol;
 
 use super::{
     ServiceId,
-    compile::{MAX_BYTES, MAX_ENTRIES, MAX_STEPS},
+    limits::{MAX_BYTES, MAX_ENTRIES, MAX_STEPS},
 };
 
 /// A way in which entries that are each valid do not fit together.

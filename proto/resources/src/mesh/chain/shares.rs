@@ -3,15 +3,10 @@
 use std::cmp::Reverse;
 
 use super::Share;
-use crate::mesh::{HeaderChanges, Split};
-
-/// All calls, in hundredths of a percent.
-pub(crate) const WHOLE: u32 = 10_000;
-
-/// A percentage, to the nearest hundredth that there is.
-pub(crate) fn hundredths(percent: f64) -> u32 {
-    ((percent * 100.0).round() as u32).min(WHOLE)
-}
+use crate::mesh::{
+    HeaderChanges, Split,
+    routing::{WHOLE, hundredths},
+};
 
 impl Share {
     /// This share of what a split sends on. Its weight is then out of the square of [`WHOLE`].

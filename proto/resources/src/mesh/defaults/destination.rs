@@ -6,7 +6,7 @@ use legation_proto::{Problems, acl::digest};
 
 use crate::mesh::{
     Destination,
-    gateways::{is_hostname, port},
+    routing::{is_hostname, port},
 };
 
 const MAX_ADDRESSES: usize = 256;

@@ -11,11 +11,11 @@ use super::{MAX_HOSTS, MAX_LISTENERS};
 use crate::mesh::{
     ApiGateway, ApiListener, ApiTls, BoundApiGateway, EntryReference, FileSystemCertificate, InlineCertificate,
     JwtProvider, JwtRequirement, TlsSettings,
-    chain::ServiceId,
     defaults::drop_if_empty,
     exports::kept_by_servers,
     proxy::TlsPolicy,
-    routing::{at_most, service_name},
+    routing::{at_most, port, service_name},
+    service_id::ServiceId,
 };
 
 /// The kinds of entry that another can refer to, and their types.
@@ -103,7 +103,7 @@ impl ApiListener {
         problems.require(self.name.is_empty() || super::is_hostname(&self.name), || {
             format!("{at}.Name may have only letters, digits, dashes, underscores and dots")
         });
-        super::port(&format!("{at}.Port"), self.port, problems);
+        port(&format!("{at}.Port"), self.port, problems);
         let is_http = self.protocol() == Protocol::Http;
         problems.require(is_http || self.protocol() == Protocol::Tcp, || format!("{at}.Protocol must be http or tcp"));
         problems.require(is_http || self.hostname.is_empty() && self.jwts().next().is_none(), || {

@@ -11,9 +11,9 @@ use legation_proto::{
 use super::{MAX_HOSTS, MAX_LISTENERS, MAX_SERVICES};
 use crate::mesh::{
     IngressGateway, IngressListener, IngressService, IngressTls, TlsSettings, UpstreamLimits, UpstreamSettings,
-    chain::ServiceId,
     defaults::{drop_if_empty, protocol_of},
-    routing::{at_most, header_changes, service_name},
+    routing::{at_most, header_changes, port, service_name},
+    service_id::ServiceId,
 };
 
 impl ResourceType for IngressGateway {
@@ -151,7 +151,7 @@ impl IngressListener {
     }
 
     fn find_problems(&self, at: &str, problems: &mut Problems) {
-        super::port(&format!("{at}.Port"), self.port, problems);
+        port(&format!("{at}.Port"), self.port, problems);
         let is_http = self.protocol().is_http();
         problems.require((1..=if is_http { MAX_SERVICES } else { 1 }).contains(&self.services.len()), || {
             format!("{at} needs Services: one for tcp, and otherwise up to {MAX_SERVICES}")

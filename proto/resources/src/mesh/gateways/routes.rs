@@ -9,8 +9,8 @@ use crate::mesh::{
     Backend, EntryReference, HeaderChanges, HeaderMatch, HttpMatch, HttpRoute, HttpRule, JwtRequirement, MatchKind,
     NamedMatch, ProxyDefaults, QueryParamMatch, ResponseFilters, Route, RouteDestination, RouteMatch, RuleFilters,
     RuleMatch, ServiceDefaults, TcpRoute,
-    chain::ServiceId,
     routing::{at_most, header_changes, service_name, validate_destination, validate_match},
+    service_id::ServiceId,
 };
 
 const MAX_RULES: usize = 256;

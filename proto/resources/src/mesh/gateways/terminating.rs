@@ -7,8 +7,8 @@ use legation_proto::{Access, Problems, Refusal, Resource, ResourceType, Resource
 use super::MAX_SERVICES;
 use crate::mesh::{
     LinkedService, TerminatingGateway,
-    chain::ServiceId,
     routing::{at_most, service_name},
+    service_id::ServiceId,
 };
 
 impl ResourceType for TerminatingGateway {

@@ -19,9 +19,9 @@ use super::{Breadth, Origin, Party, party::EVERYWHERE};
 use crate::mesh::{
     HttpPermission, IntentionAction, IntentionPermission, IntentionSource, JwtProvider, JwtRequirement,
     ServiceIntentions,
-    chain::ServiceId,
     defaults::{protocol_of, stored},
     routing::validate_match,
+    service_id::ServiceId,
 };
 
 const MAX_SOURCES: usize = 4096;

@@ -18,6 +18,8 @@ const LABEL_BYTES: usize = 63;
 const SHORTEST: Duration = Duration::from_millis(1);
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
+const HOSTNAME_BYTES: usize = 253;
+
 /// Requires the name of one service.
 pub(crate) fn service_name(at: &str, name: &str, problems: &mut Problems) {
     problems.name(at, name);
@@ -107,4 +109,15 @@ pub(crate) fn header_changes(at: &str, changes: [&Option<HeaderChanges>; 2], pro
             header_text(&format!("{at}: the value of {name:?}"), value, problems);
         }
     }
+}
+
+/// Whether it is a DNS name, in ASCII and with no final dot.
+pub(in crate::mesh) fn is_hostname(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    name.len() <= HOSTNAME_BYTES
+        && name.split('.').all(|part| (1..=63).contains(&part.len()) && part.bytes().all(is_plain))
+}
+
+pub(in crate::mesh) fn port(at: &str, port: u32, problems: &mut Problems) {
+    problems.require((1..=65535).contains(&port), || format!("{at} must be from 1 to 65535"));
 }

@@ -6,7 +6,7 @@ use legation_proto::{Access, Problems, Refusal, Resource, ResourceType, Resource
 use super::{Link, Stage, Steering, fields};
 use crate::mesh::{
     Failover, HashField, HashPolicy, LoadBalancer, LoadBalancerPolicy, RingHashConfig, ServiceResolver,
-    TargetReference, chain::ServiceId,
+    TargetReference, service_id::ServiceId,
 };
 
 const MAX_SUBSETS: usize = 256;

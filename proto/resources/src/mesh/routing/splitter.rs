@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use legation_proto::{Access, Problems, Refusal, Resource, ResourceType, Resources, Scope, acl::Authorizer};
 
 use super::{Link, Stage, Steering, fields};
-use crate::mesh::{
-    ServiceSplitter, Split,
-    chain::{ServiceId, WHOLE, hundredths},
-};
+use crate::mesh::{ServiceSplitter, Split, service_id::ServiceId};
 
 const MAX_SPLITS: usize = 256;
 const PERCENTAGES: std::ops::RangeInclusive<f64> = 0.0..=100.0;
+
+/// All calls, in hundredths of a percent.
+pub(crate) const WHOLE: u32 = 10_000;
 
 impl ResourceType for ServiceSplitter {
     const TYPE_NAME: &'static str = "mesh.v1.ServiceSplitter";
@@ -65,4 +65,9 @@ impl Steering for ServiceSplitter {
             stage: Stage::of_call_to(service_subset),
         }))
     }
+}
+
+/// A percentage, to the nearest hundredth that there is.
+pub(crate) fn hundredths(percent: f64) -> u32 {
+    ((percent * 100.0).round() as u32).min(WHOLE)
 }

@@ -10,6 +10,7 @@ use proptest::{
 };
 
 use super::*;
+use crate::mesh::routing::WHOLE;
 
 const NAMES: &[&str] = &["a", "b", "c", "d"];
 const REFERENCES: &[&str] = &["", "a", "b", "c", "d", "/v1", "b/v1", "c/v2", "@dc2", "d@dc1"];
