@@ -15,7 +15,8 @@ use envoy_types::util::pack_any;
 use legation_proto::{Protocol, Tenancy};
 use legation_resources::mesh::extensions::{AuthzApi, Extension, ExtensionFilter, Place, UpstreamName};
 
-use super::{filters, outbound, parts};
+use super::pool::cluster_of;
+use super::{filter_parts, parts};
 use crate::Base;
 use crate::resources::Resources;
 
@@ -35,7 +36,7 @@ pub(super) fn insert_http(proxy: &Base, direction: TrafficDirection, filters: &m
     for extension in facing(proxy, direction) {
         if let Ok(Some((name, config))) = filter(proxy, extension, true) {
             let names = Vec::from_iter(filters.iter().map(|filter| filter.name.as_str()));
-            filters.insert(position(extension.place, &names, "http"), filters::http(name, config));
+            filters.insert(position(extension.place, &names, "http"), filter_parts::http(name, config));
         }
     }
 }
@@ -47,13 +48,13 @@ pub(super) fn insert_network(
     filters: &mut Vec<Filter>,
     warnings: &mut BTreeSet<String>,
 ) {
-    let (is_http, mut is_closed) = (filters::carry_http(filters), proxy.settings().lacks_an_extension);
+    let (is_http, mut is_closed) = (filter_parts::carry_http(filters), proxy.settings().lacks_an_extension);
     for extension in facing(proxy, direction) {
         let name = extension.name();
         match filter(proxy, extension, is_http) {
             Ok(Some((name, config))) if !is_http => {
                 let names = Vec::from_iter(filters.iter().map(|filter| filter.name.as_str()));
-                filters.insert(position(extension.place, &names, "network"), filters::network(name, config));
+                filters.insert(position(extension.place, &names, "network"), filter_parts::network(name, config));
             }
             Ok(None) if extension.inbound && is_http == proxy.protocol().is_http() => {
                 warnings.insert(format!("{name} has no effect, since the service's protocol is {}", proxy.protocol()));
@@ -68,7 +69,7 @@ pub(super) fn insert_network(
     }
     if is_closed {
         let nobody = Rbac { rules: Some(Default::default()), stat_prefix: "extension".into(), ..Default::default() };
-        filters.insert(0, filters::network("rbac", pack_any(nobody)));
+        filters.insert(0, filter_parts::network("rbac", pack_any(nobody)));
     }
 }
 
@@ -115,7 +116,7 @@ fn upstream(proxy: &Base, upstream: &UpstreamName) -> Result<(String, Protocol),
     let or_own = |named: &String, own| if named.is_empty() { own } else { named.clone() };
     let (partition, namespace) = (or_own(&named.partition, own.partition), or_own(&named.namespace, own.namespace));
     let tenancy = Tenancy::canonical(Some(&Tenancy { partition, namespace, ..Tenancy::default() }));
-    outbound::cluster_of(proxy, &tenancy, name).ok_or_else(|| format!("{name:?} is not an upstream of this proxy"))
+    cluster_of(proxy, &tenancy, name).ok_or_else(|| format!("{name:?} is not an upstream of this proxy"))
 }
 
 #[cfg(test)]

@@ -1,22 +1,19 @@
 //! The last filter of a chain, which carries its traffic.
 
 use envoy_types::pb::envoy::config::core::v3::TrafficDirection;
-use envoy_types::pb::envoy::config::listener::v3::{Filter, filter::ConfigType};
+use envoy_types::pb::envoy::config::listener::v3::Filter;
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::direct_response;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpConnectionManager, HttpFilter, Rds,
     http_connection_manager::{RouteSpecifier, UpgradeConfig},
-    http_filter,
 };
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{TcpProxy, tcp_proxy::ClusterSpecifier};
-use envoy_types::pb::google::protobuf::Any;
 use envoy_types::util::pack_any;
 
+use super::filter_parts::{HTTP_MANAGER, http, network};
 use super::{access_logs, extensions, limits, parts, tracer};
 use crate::Base;
-
-const HTTP_MANAGER: &str = "http_connection_manager";
 
 /// Passes bytes to `cluster`.
 pub(super) fn tcp_proxy(proxy: &Base, stat_prefix: String, cluster: &str) -> Filter {
@@ -70,20 +67,6 @@ pub(super) fn bare_manager(
 
 pub(super) fn carrying(manager: HttpConnectionManager) -> Filter {
     network(HTTP_MANAGER, pack_any(manager))
-}
-
-/// Whether a chain of these filters sees requests, and not only bytes.
-pub(super) fn carry_http(filters: &[Filter]) -> bool {
-    filters.last().is_some_and(|last| last.name.ends_with(HTTP_MANAGER))
-}
-
-pub(super) fn network(name: &str, config: Any) -> Filter {
-    Filter { name: format!("envoy.filters.network.{name}"), config_type: Some(ConfigType::TypedConfig(config)) }
-}
-
-pub(super) fn http(name: &str, config: Any) -> HttpFilter {
-    let config_type = Some(http_filter::ConfigType::TypedConfig(config));
-    HttpFilter { name: format!("envoy.filters.http.{name}"), config_type, ..Default::default() }
 }
 
 /// Closes every connection.

@@ -29,7 +29,8 @@ use legation_proto::names;
 use legation_resources::mesh::jwt::{Material, Origin};
 use legation_resources::mesh::{JwtProvider, KeySetRetryPolicy, RemoteKeySet, RequiredProvider};
 
-use super::{endpoints, parts, rbac, tls};
+use super::filter_parts::http_filter_reference;
+use super::{endpoints, parts, tls};
 use crate::resources::Resources;
 
 const NAME: &str = "intentions.jwt";
@@ -40,7 +41,7 @@ const SYSTEM_ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// The filter's place in a listener. It is there even while it has nothing to check, or its coming would drain.
 pub(super) fn reference(scope: &str) -> HttpFilter {
-    rbac::http_filter_reference::<JwtAuthentication>(format!("{NAME}{scope}"))
+    http_filter_reference::<JwtAuthentication>(format!("{NAME}{scope}"))
 }
 
 /// Adds the filter, and a cluster for each key set that it fetches.

@@ -16,7 +16,7 @@ use envoy_types::pb::google::protobuf::{Any, Duration, UInt32Value, UInt64Value}
 use envoy_types::util::pack_any;
 use legation_resources::mesh::RouteRateLimit;
 
-use super::{INBOUND_STAT_PREFIX, filters, parts};
+use super::{INBOUND_STAT_PREFIX, filter_parts, parts};
 use crate::settings::Inbound;
 
 pub(super) fn on_connections(limits: &Inbound, listener: &mut Listener) {
@@ -32,7 +32,7 @@ pub(super) fn on_connections(limits: &Inbound, listener: &mut Listener) {
             let max_connections = Some(UInt64Value { value: max.get().into() });
             let limit =
                 ConnectionLimit { stat_prefix: INBOUND_STAT_PREFIX.into(), max_connections, ..Default::default() };
-            chain.filters.insert(0, filters::network("connection_limit", pack_any(limit)));
+            chain.filters.insert(0, filter_parts::network("connection_limit", pack_any(limit)));
         }
     }
 }
@@ -41,7 +41,8 @@ pub(super) fn on_connections(limits: &Inbound, listener: &mut Listener) {
 /// deny uses up none of it.
 pub(super) fn on_requests(limits: &Inbound, routes: &mut RouteConfiguration, http_filters: &mut Vec<HttpFilter>) {
     let rates = &limits.rate_limits;
-    let limiter = filters::http("local_ratelimit", rate_limit(rates.requests_per_second, rates.requests_max_burst));
+    let limiter =
+        filter_parts::http("local_ratelimit", rate_limit(rates.requests_per_second, rates.requests_max_burst));
     for host in &mut routes.virtual_hosts {
         for route in &mut host.routes {
             if let Some(Action::Route(action)) = &mut route.action {

@@ -10,14 +10,9 @@ use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::Tl
 use envoy_types::pb::google::protobuf::BoolValue;
 use envoy_types::util::pack_any;
 
-use super::{access_logs, extensions, filters, limits, parts};
+use super::{INBOUND_STAT_PREFIX, access_logs, extensions, filters, limits, parts};
 use crate::Base;
 use crate::resources::Resources;
-
-/// Inbound listeners count their connections under `listener.PREFIX` in Envoy's statistics.
-pub const INBOUND_STAT_PREFIX: &str = "public_listener";
-/// So do outbound listeners, which count their bytes under `tcp.PREFIX.SERVICE` or `http.PREFIX.SERVICE`.
-pub const OUTBOUND_STAT_PREFIX: &str = "upstream";
 
 /// Named for its address and not for where it leads, so that a port that is given a new use keeps its socket.
 pub(super) fn listener(role: &str, address: SocketAddr, direction: TrafficDirection, chain: FilterChain) -> Listener {

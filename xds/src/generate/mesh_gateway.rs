@@ -9,7 +9,7 @@ use envoy_types::pb::google::protobuf::UInt32Value;
 use envoy_types::util::pack_any;
 use legation_proto::names;
 
-use super::{clusters, filters, listeners, parts};
+use super::{clusters, filter_parts, filters, listeners, parts};
 use crate::resources::Resources;
 use crate::{Endpoint, MeshGateway};
 
@@ -27,7 +27,7 @@ pub(super) fn add(MeshGateway { base: proxy, inward, outward }: &MeshGateway, re
         names::wan_server_name(&roots.datacenter, Some(names::WILDCARD)),
         names::peering_server_name(&roots.datacenter, &roots.trust_domain),
     ];
-    let by_name = filters::network("sni_cluster", pack_any(SniCluster {}));
+    let by_name = filter_parts::network("sni_cluster", pack_any(SniCluster {}));
     let filters = vec![by_name, filters::tcp_proxy(proxy, "mesh_gateway_local".into(), "unknown")];
     let mut chains = vec![listeners::named(own_names.clone(), FilterChain { filters, ..Default::default() })];
 

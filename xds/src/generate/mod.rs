@@ -13,6 +13,7 @@ mod endpoints;
 mod entrance;
 mod exposed;
 mod extensions;
+mod filter_parts;
 mod filters;
 mod inbound;
 mod ingress_gateway;
@@ -24,6 +25,7 @@ mod mesh_gateway;
 mod outbound;
 mod parts;
 mod permissive;
+mod pool;
 mod rbac;
 mod terminating_gateway;
 #[cfg(test)]
@@ -32,9 +34,14 @@ mod tls;
 mod tracer;
 mod transparent;
 
-pub use self::listeners::{INBOUND_STAT_PREFIX, OUTBOUND_STAT_PREFIX};
 use crate::ConfigSnapshot;
 use crate::resources::Resources;
+
+/// Inbound listeners count their connections under `listener.PREFIX` in Envoy's statistics.
+pub const INBOUND_STAT_PREFIX: &str = "public_listener";
+
+/// So do outbound listeners, which count their bytes under `tcp.PREFIX.SERVICE` or `http.PREFIX.SERVICE`.
+pub const OUTBOUND_STAT_PREFIX: &str = "upstream";
 
 pub(crate) fn generate(snapshot: &ConfigSnapshot) -> Resources {
     let mut resources = Resources::new(snapshot.index);

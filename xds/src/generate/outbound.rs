@@ -7,7 +7,6 @@ mod cluster;
 pub(super) mod headers;
 mod matching;
 mod members;
-mod pool;
 pub(super) mod routes;
 
 use std::time::Duration;
@@ -18,15 +17,13 @@ use envoy_types::pb::envoy::config::listener::v3::listener::{
     connection_balance_config::{BalanceType, ExactBalance},
 };
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
-use legation_proto::{Protocol, Tenancy};
-use legation_resources::mesh::{ConnectionBalance, chain::Next};
+use legation_resources::mesh::ConnectionBalance;
 
 pub(super) use self::cluster::balancing;
-use self::pool::Pool;
-pub(super) use self::pool::{label, server_name};
-use super::{OUTBOUND_STAT_PREFIX, filters, listeners};
+use super::pool::Pool;
+use super::{OUTBOUND_STAT_PREFIX, filters, listeners, pool};
 use crate::resources::Resources;
-use crate::{Base, Destination, Upstream};
+use crate::{Base, Upstream};
 
 pub(super) fn add(proxy: &Base, upstream: &Upstream, resources: &mut Resources) {
     let destination = &upstream.destination;
@@ -89,16 +86,4 @@ pub(super) fn replace_endpoints(proxy: &Base, before: &Upstream, now: &Upstream,
 /// In an entry, a time of zero leaves the default.
 fn positive(time: Option<prost_types::Duration>) -> Option<Duration> {
     Duration::try_from(time?).ok().filter(|time| !time.is_zero())
-}
-
-/// For a filter that calls an upstream: the cluster that gets most of its unrouted calls, and what that speaks.
-pub(super) fn cluster_of(proxy: &Base, tenancy: &Option<Tenancy>, name: &str) -> Option<(String, Protocol)> {
-    let wanted = Destination::service(tenancy.as_ref(), name);
-    let upstream = proxy.upstreams.iter().find(|upstream| upstream.destination.is(&wanted))?;
-    let target = match &upstream.chain.next {
-        Next::Target(target) => target,
-        Next::Split(_, shares) => &shares.iter().max_by_key(|share| share.weight)?.target,
-    };
-    let named_for = if upstream.chain.protocol.is_http() { target } else { &upstream.chain.service };
-    Some((pool::cluster_name(upstream, named_for, &proxy.identity.roots), upstream.chain.protocol))
 }

@@ -10,7 +10,7 @@ use envoy_types::pb::google::protobuf::BoolValue;
 use legation_resources::mesh::chain::{ServiceId, TargetId};
 
 use super::door::Door;
-use super::{OUTBOUND_STAT_PREFIX, clusters, listeners, outbound, parts, rbac, tls};
+use super::{OUTBOUND_STAT_PREFIX, clusters, listeners, outbound, parts, pool, rbac, tls};
 use crate::resources::Resources;
 use crate::values::ip_address;
 use crate::{Destination, Endpoint, Linked, Origination, TerminatingGateway};
@@ -18,14 +18,14 @@ use crate::{Destination, Endpoint, Linked, Origination, TerminatingGateway};
 pub(super) fn add(TerminatingGateway { base: proxy, services }: &TerminatingGateway, resources: &mut Resources) {
     let (roots, mut chains, mut keys) = (&proxy.identity.roots, BTreeMap::new(), Vec::new());
     for (ServiceId { tenancy, name }, linked) in services {
-        let label = outbound::label(&Destination::service(tenancy.as_ref(), name));
+        let label = pool::label(&Destination::service(tenancy.as_ref(), name));
         let (scope, stat_prefix) = (&format!(":{label}"), &format!("{OUTBOUND_STAT_PREFIX}.{label}"));
         let door = Door { proxy, scope, stat_prefix, protocol: linked.protocol };
         resources.add_secret(tls::key_pair(format!("{}{scope}", tls::LEAF), &linked.leaf));
         keys.extend(door.guard(&linked.admission, resources));
         for (subset, members) in &linked.subsets {
             let (tenancy, service, datacenter) = (tenancy.clone(), name.clone(), roots.datacenter.clone());
-            let name = outbound::server_name(&TargetId { tenancy, service, subset: subset.clone(), datacenter }, roots);
+            let name = pool::server_name(&TargetId { tenancy, service, subset: subset.clone(), datacenter }, roots);
             // The service `v1.api` has the server name of a subset of `api`, and Envoy takes no name twice.
             let Entry::Vacant(place) = chains.entry(name.clone()) else { continue };
             let transport_socket =

@@ -22,7 +22,7 @@ use envoy_types::util::pack_any;
 use legation_proto::{ProxyMode, UpstreamKind, VirtualIp};
 
 use self::matcher::{Rule, Test};
-use super::{OUTBOUND_STAT_PREFIX, filters, listeners, outbound, parts, tls};
+use super::{OUTBOUND_STAT_PREFIX, filters, listeners, outbound, parts, pool, tls};
 use crate::resources::Resources;
 use crate::values::port;
 use crate::{Callee, ConnectProxy, Destination};
@@ -74,7 +74,7 @@ fn chains(proxy: &ConnectProxy, resources: &mut Resources) -> BTreeMap<Callee, F
         |to: &Destination| to.kind == UpstreamKind::Service && to.datacenter.is_empty() && to.outside.is_none();
     for upstream in proxy.upstreams.iter().filter(|upstream| has_address(&upstream.destination)) {
         let (tenancy, service) = (upstream.destination.tenancy.clone(), upstream.destination.name.clone());
-        let name = outbound::server_name(&upstream.chain.service, &proxy.identity.roots);
+        let name = pool::server_name(&upstream.chain.service, &proxy.identity.roots);
         let chain = FilterChain { name, ..outbound::filter_chain(proxy, upstream, resources) };
         chains.insert(Callee { tenancy, service, direct_port: None }, chain);
     }

@@ -11,9 +11,9 @@ use envoy_types::pb::google::protobuf::{BoolValue, UInt32Value, UInt64Value};
 use legation_proto::Tenancy;
 use legation_resources::mesh::{LoadBalancer, LoadBalancerPolicy, PassiveHealthCheck, UpstreamLimits};
 
-use super::pool::{Pool, Tier, spiffe_id};
 use super::{members, positive};
 use crate::Base;
+use crate::generate::pool::{Pool, Tier, spiffe_id};
 use crate::generate::{clusters, parts, tls};
 
 pub(super) fn of(pool: &Pool, proxy: &Base) -> Cluster {

@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::config::endpoint::v3::{
 };
 use envoy_types::pb::google::protobuf::{Struct, UInt32Value, Value, value};
 
-use super::pool::{Pool, Tier, label};
+use crate::generate::pool::{Pool, Tier, label};
 use crate::generate::{endpoints::member, parts};
 use crate::{Endpoint, Nearness, Upstream};
 

@@ -18,9 +18,9 @@ use legation_proto::CaRoots;
 use legation_resources::mesh::chain::{Next, Resolution, Share};
 use legation_resources::mesh::{CookieConfig, HashField, HashPolicy, Route, RouteDestination};
 
-use super::pool::{cluster_name, label};
 use super::{headers, matching, positive};
 use crate::generate::parts;
+use crate::generate::pool::{cluster_name, label};
 use crate::{Base, Upstream};
 
 /// Envoy's, for a route that sets none.

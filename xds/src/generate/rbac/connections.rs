@@ -25,6 +25,7 @@ use envoy_types::util::pack_any;
 use legation_resources::mesh::intentions::{Breadth, Origin, Party};
 
 use crate::generate::callers::{Callers, Ids};
+use crate::generate::filter_parts::discovered;
 use crate::generate::parts;
 use crate::resources::RUNTIME_LAYER;
 
@@ -33,7 +34,7 @@ const NAME: &str = "intentions.tcp";
 
 /// The filter's place in a listener. A `scope` tells apart the services of one proxy.
 pub(in crate::generate) fn reference(scope: &str) -> Filter {
-    let config_type = Some(ConfigType::ConfigDiscovery(super::discovered::<Rbac>()));
+    let config_type = Some(ConfigType::ConfigDiscovery(discovered::<Rbac>()));
     Filter { name: format!("{NAME}{scope}"), config_type }
 }
 

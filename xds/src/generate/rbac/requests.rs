@@ -17,13 +17,14 @@ use legation_resources::mesh::{
 
 use super::logic::{Logic, Step};
 use crate::generate::callers::{Ids, Realms};
-use crate::generate::{filters, jwt, parts};
+use crate::generate::filter_parts::http_filter_reference;
+use crate::generate::{filter_parts, jwt, parts};
 
 const NAME: &str = "intentions.http";
 
 /// The filter's place in a listener.
 pub(in crate::generate) fn reference(scope: &str) -> HttpFilter {
-    super::http_filter_reference::<Rbac>(format!("{NAME}{scope}"))
+    http_filter_reference::<Rbac>(format!("{NAME}{scope}"))
 }
 
 pub(in crate::generate) fn filter(scope: &str, intentions: &Intentions, realms: &Realms) -> TypedExtensionConfig {
@@ -44,7 +45,7 @@ pub(in crate::generate) fn filter(scope: &str, intentions: &Intentions, realms: 
 
 /// A filter that refuses nothing, unless a route has it [`demand`] something.
 pub(in crate::generate) fn for_routes() -> HttpFilter {
-    filters::http("rbac", pack_any(Rbac::default()))
+    filter_parts::http("rbac", pack_any(Rbac::default()))
 }
 
 /// What has a route refuse the requests that fail any of these.

@@ -18,8 +18,11 @@ use envoy_types::pb::envoy::config::route::v3::{
 use envoy_types::pb::envoy::r#type::v3::Int32Range;
 
 use super::matcher::{Rule, Test};
-use crate::generate::outbound::{self, routes};
 use crate::generate::{OUTBOUND_STAT_PREFIX, filters, listeners, parts};
+use crate::generate::{
+    outbound::{self, routes},
+    pool,
+};
 use crate::resources::Resources;
 use crate::values::ip_address;
 use crate::{Base, Outside};
@@ -50,7 +53,7 @@ pub(super) fn add_to(
                 Test::ServerName(address.clone())
             }
         };
-        let name = outbound::label(&upstream.destination);
+        let name = pool::label(&upstream.destination);
         rules.push(Rule::new([Test::Port(*port), test], &name));
         listener.filter_chains.push(FilterChain { name, ..outbound::filter_chain(proxy, upstream, resources) });
     }

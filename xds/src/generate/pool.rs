@@ -2,11 +2,11 @@
 //!
 //! No two upstreams share a cluster, since each has its own protocol, timeout and limits.
 
-use legation_proto::{CaRoots, Tenancy, UpstreamKind};
-use legation_resources::mesh::chain::{Resolution, Target, TargetId};
+use legation_proto::{CaRoots, Protocol, Tenancy, UpstreamKind};
+use legation_resources::mesh::chain::{Next, Resolution, Target, TargetId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{Destination, Upstream};
+use crate::{Base, Destination, Upstream};
 
 const RESERVED_IN_LABEL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
@@ -52,7 +52,7 @@ impl<'a> Pool<'a> {
 }
 
 /// Tells a destination from every other, and has no dot.
-pub(in crate::generate) fn label(destination: &Destination) -> String {
+pub(super) fn label(destination: &Destination) -> String {
     let Tenancy { partition, namespace, peer } = destination.tenancy.clone().unwrap_or_default();
     let subset = destination.outside.as_ref().map_or("", |outside| &outside.subset);
     let parts = [&destination.name, &namespace, &partition, &peer, &destination.datacenter, subset];
@@ -75,7 +75,7 @@ pub(super) fn cluster_name(upstream: &Upstream, target: &TargetId, roots: &CaRoo
 }
 
 /// What callers ask for. A peer has its own names, so for an imported service this is only what Envoy shows.
-pub(in crate::generate) fn server_name(target: &TargetId, roots: &CaRoots) -> String {
+pub(super) fn server_name(target: &TargetId, roots: &CaRoots) -> String {
     if let Some(place) = target.tenancy.as_ref().filter(|place| !place.peer.is_empty()) {
         let (service, namespace) = (utf8_percent_encode(&target.service, RESERVED_IN_LABEL), place.namespace_name());
         return format!(
@@ -95,4 +95,16 @@ pub(super) fn spiffe_id(target: &TargetId, roots: &CaRoots) -> String {
 
 fn home_of(target: &TargetId, roots: &CaRoots) -> CaRoots {
     CaRoots::naming(&roots.trust_domain, &target.datacenter)
+}
+
+/// For a filter that calls an upstream: the cluster that gets most of its unrouted calls, and what that speaks.
+pub(super) fn cluster_of(proxy: &Base, tenancy: &Option<Tenancy>, name: &str) -> Option<(String, Protocol)> {
+    let wanted = Destination::service(tenancy.as_ref(), name);
+    let upstream = proxy.upstreams.iter().find(|upstream| upstream.destination.is(&wanted))?;
+    let target = match &upstream.chain.next {
+        Next::Target(target) => target,
+        Next::Split(_, shares) => &shares.iter().max_by_key(|share| share.weight)?.target,
+    };
+    let named_for = if upstream.chain.protocol.is_http() { target } else { &upstream.chain.service };
+    Some((cluster_name(upstream, named_for, &proxy.identity.roots), upstream.chain.protocol))
 }
