@@ -10,8 +10,9 @@ use tokio_util::sync::DropGuard;
 use tonic::service::Routes;
 
 use crate::{
-    Config, Failure, Indexes, Machine, Status, StorageError, Unavailable, cluster, net, operator, requests,
+    Config, Failure, Indexes, Machine, Status, StorageError, Unavailable, cluster, operator, requests,
     server::Shared,
+    service::service,
     storage::{Storage, blocking},
 };
 
@@ -47,7 +48,7 @@ impl Consensus {
     /// Adds the service that the other servers call.
     #[must_use]
     pub fn add_routes(&self, routes: Routes) -> Routes {
-        routes.add_service(net::service(self.server.clone()))
+        routes.add_service(service(self.server.clone()))
     }
 
     /// Commits a command, by way of the leader, and returns the machine's reply.

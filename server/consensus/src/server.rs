@@ -17,6 +17,7 @@ use crate::{
     contact::Contact,
     freshness::{Claim, Freshness},
     limits::raft_config,
+    member::Member,
     net::{Network, Peers, Target},
     pulse,
     requests::{self, Queues},
@@ -60,7 +61,7 @@ impl Shared {
     ) -> Result<Arc<Self>, StorageError> {
         let (id, stop) = (storage.identity.id, CancellationToken::new());
         let peers = Arc::new(Peers::new(dialer, storage.identity.clone(), stop.clone()));
-        let gossip = Arc::new(Gossip::new(cluster::Member::new(id, &config), peers.clone()));
+        let gossip = Arc::new(Gossip::new(Member::new(id, &config), peers.clone()));
         let contact = Arc::new(Contact::default());
 
         let replica = Replica::open(machine, storage.snapshots.clone()).await.map_err(replay_error)?;

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use openraft::rt::WatchReceiver;
 use tokio::time::sleep;
 
-use crate::{ServerId, cluster::Roster, server::Shared, types::Metrics};
+use crate::{ServerId, member::Roster, server::Shared, types::Metrics};
 
 const PERIOD: Duration = Duration::from_millis(100);
 

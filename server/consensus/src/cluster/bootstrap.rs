@@ -8,8 +8,8 @@ use std::{
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::{Card, join::greet};
-use crate::{Failure, ServerId, history::History, server::Shared, types::Node};
+use super::greeting::greet;
+use crate::{Failure, ServerId, history::History, member::Card, server::Shared, types::Node};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
@@ -95,7 +95,7 @@ async fn found(server: &Shared, voters: BTreeMap<ServerId, Node>) -> Result<(), 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Member;
+    use crate::member::Member;
 
     /// Blank servers that all see each other, with ids from 1.
     fn cards(expects: &[u32]) -> Vec<Card> {

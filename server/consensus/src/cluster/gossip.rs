@@ -4,9 +4,9 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::Member;
 use crate::{
     Swim,
+    member::Member,
     net::{Peers, Target},
     wire::pb,
 };

@@ -3,14 +3,14 @@
 mod autopilot;
 mod bootstrap;
 mod gossip;
+mod greeting;
 mod join;
-mod member;
 mod pilot;
 
 pub(crate) use self::{
     autopilot::{Autopilot, Seat, Step, Survey},
     gossip::Gossip,
-    join::{form, meet},
-    member::{Card, Member, Roster},
+    greeting::meet,
+    join::form,
     pilot::{hand_over, leave, pilot, survey, take_step},
 };

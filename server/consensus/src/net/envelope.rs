@@ -31,7 +31,7 @@ impl Interceptor for Stamp {
 }
 
 /// Admits a call from any server of this datacenter.
-pub(super) fn from_neighbour<T>(own: &Identity, request: &Request<T>) -> Result<pb::Envelope, Status> {
+pub(crate) fn from_neighbour<T>(own: &Identity, request: &Request<T>) -> Result<pb::Envelope, Status> {
     Peer::require_server(request)?;
     let bytes = request.metadata().get_bin(HEADER).and_then(|value| value.to_bytes().ok());
     let envelope = bytes.and_then(|bytes| pb::Envelope::decode(bytes).ok());
@@ -44,7 +44,7 @@ pub(super) fn from_neighbour<T>(own: &Identity, request: &Request<T>) -> Result<
 }
 
 /// Admits a call that is addressed to this server, from one whose history does not conflict. Returns that history.
-pub(super) fn from_peer<T>(own: &Identity, request: &Request<T>) -> Result<Option<History>, Status> {
+pub(crate) fn from_peer<T>(own: &Identity, request: &Request<T>) -> Result<Option<History>, Status> {
     let envelope = from_neighbour(own, request)?;
     if envelope.to != own.id.0 {
         let (own, wanted) = (own.id, ServerId(envelope.to));
@@ -57,7 +57,7 @@ pub(super) fn from_peer<T>(own: &Identity, request: &Request<T>) -> Result<Optio
 }
 
 /// Admits a call that may change Raft's state. The first one binds a blank server to the caller's history.
-pub(super) fn from_member<T>(own: &Identity, request: &Request<T>) -> Result<(), Status> {
+pub(crate) fn from_member<T>(own: &Identity, request: &Request<T>) -> Result<(), Status> {
     let history = from_peer(own, request)?.ok_or_else(other_history)?;
     match own.adopt(history) {
         Ok(true) => Ok(()),

@@ -1,14 +1,12 @@
 //! Calls between servers, over the link.
 
-mod envelope;
+pub(crate) mod envelope;
 mod line;
 mod network;
 mod peers;
-mod service;
-mod transfer;
+pub(crate) mod transfer;
 
 pub(crate) use self::{
     network::Network,
     peers::{Peers, Target},
-    service::service,
 };

@@ -21,8 +21,8 @@ use tonic::Status;
 use super::{Peers, Target, peers::lost, transfer};
 use crate::{
     ServerId,
-    cluster::Roster,
     contact::Contact,
+    member::Roster,
     storage::{Image, Snapshots},
     types::{Node, Types, Vote},
     wire::{Wire, pb},

@@ -64,7 +64,7 @@ fn read_chunks(image: &Image, vote: Vote, chunks: &mpsc::Sender<pb::SnapshotChun
 
 /// Stores what [`send`] sends as a draft. Its header says what it covers, which can be more than the leader's Raft
 /// asked to send if the file was replaced meanwhile.
-pub(super) async fn receive(
+pub(crate) async fn receive(
     snapshots: Arc<Snapshots>,
     mut chunks: Streaming<pb::SnapshotChunk>,
 ) -> Result<(Vote, SnapshotOf<Types, Image>), Status> {

@@ -1,54 +1,20 @@
 //! The journal on disk: raft-log, whose thread shares one fsync among the writes that are waiting.
 
-use std::{fs::File, io, mem, ops::Range, sync::Arc, thread, time::Duration};
+use std::{fs::File, io, mem, ops::Range, sync::Arc, thread};
 
-use raft_log::{RaftLog, Segment, api::raft_log_writer::RaftLogWriter, chunked_wal};
+use raft_log::{RaftLog, Segment, api::raft_log_writer::RaftLogWriter};
 
 use super::{
     Folder, Scan,
     frame::Framed,
     guard::Guard,
     journal::{Journal, Marks, Record, Synced},
-    ledger::weight,
+    raft_log_setup::{Completion, LogTypes, log_config},
 };
 use crate::{
     StorageError,
-    types::{Entry, LogId, Payload, Vote},
+    types::{Entry, LogId},
 };
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct LogTypes;
-
-impl raft_log::Types for LogTypes {
-    type LogId = Framed<LogId>;
-    type LogPayload = Framed<Payload>;
-    type Vote = Framed<Vote>;
-    type Callback = Completion;
-    type UserData = ();
-
-    fn log_index(id: &Framed<LogId>) -> u64 {
-        id.0.index
-    }
-
-    fn payload_size(payload: &Framed<Payload>) -> u64 {
-        weight(&payload.0)
-    }
-}
-
-pub(super) fn log_config(folder: &Folder) -> Result<Arc<raft_log::Config>, StorageError> {
-    let path = folder.log();
-    let dir = path.to_str().ok_or_else(|| StorageError::io(&path)(io::Error::other("its path is not UTF-8")))?;
-    let wal = chunked_wal::Config {
-        read_buffer_size: Some(256 << 10),
-        chunk_max_records: Some(16_384),
-        chunk_max_size: Some(4 << 20),
-        // Zero would turn group commit off, and the default millisecond is most of a lone write's latency.
-        flush_batch_wait: Some(Duration::from_micros(50)),
-        ..chunked_wal::Config::new(dir)
-    };
-    // raft-log keeps the open chunk in memory whatever this says. Beyond that, only a follower that lags reads the log.
-    Ok(Arc::new(raft_log::Config { wal, log_cache_max_items: Some(4096), log_cache_capacity: Some(8 << 20) }))
-}
 
 pub(crate) struct DiskJournal {
     log: RaftLog<LogTypes>,
@@ -141,29 +107,5 @@ impl Journal for DiskJournal {
 
     fn close(self: Box<Self>) -> io::Result<()> {
         self.log.wait_worker_idle()
-    }
-}
-
-/// Runs on raft-log's thread once an fsync has returned.
-pub(super) struct Completion {
-    guard: Arc<Guard>,
-    offset: u64,
-    then: Option<Synced>,
-}
-
-impl raft_log::Callback for Completion {
-    fn send(mut self, synced: io::Result<()>) {
-        if let Some(then) = self.then.take() {
-            then(synced.and_then(|()| self.guard.advance(self.offset)));
-        }
-    }
-}
-
-/// After a failed write, raft-log's thread drops the rest of its queue without a word.
-impl Drop for Completion {
-    fn drop(&mut self) {
-        if let Some(then) = self.then.take() {
-            then(Err(io::Error::other("an earlier write to the log failed")));
-        }
     }
 }

@@ -8,6 +8,7 @@ mod identity;
 mod journal;
 mod ledger;
 mod log;
+mod raft_log_setup;
 mod replica;
 mod scan;
 mod snapshots;

@@ -6,8 +6,8 @@ use raft_log::{Dump, DumpApi, RaftLogAction, RaftLogRecord, WALRecord, chunked_w
 
 use super::{
     Folder,
-    disk::{LogTypes, log_config},
     guard::Guard,
+    raft_log_setup::{LogTypes, log_config},
 };
 use crate::{
     StorageError,

@@ -10,10 +10,10 @@ use std::{
 
 use legation_proto::AutopilotConfiguration;
 
-use super::Roster;
 use crate::{
     ServerId,
     limits::{HEARTBEAT, LEADER_SILENCE},
+    member::{Member, Roster},
     types::{LogId, Node},
 };
 
@@ -119,7 +119,7 @@ impl Survey {
     }
 
     /// The live servers that are kept out, because a running server of the cluster has their name.
-    pub(super) fn namesakes(&self) -> impl Iterator<Item = &super::Member> {
+    pub(super) fn namesakes(&self) -> impl Iterator<Item = &Member> {
         self.strangers().filter(|member| self.seats.iter().any(|seat| seat.answers() && seat.has_name_of(&member.node)))
     }
 
@@ -127,7 +127,7 @@ impl Survey {
         self.seats.iter().filter(|seat| seat.voter)
     }
 
-    fn strangers(&self) -> impl Iterator<Item = &super::Member> {
+    fn strangers(&self) -> impl Iterator<Item = &Member> {
         self.roster.values().filter(|member| self.seats.iter().all(|seat| seat.id != member.id))
     }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{cluster::Member, types::LeaderId};
+use crate::{member::Member, types::LeaderId};
 
 const LEADER: ServerId = ServerId(1);
 

@@ -8,9 +8,11 @@ use legation_proto::OperatorRequest;
 use openraft::raft::AppendEntriesRequest;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{envelope, transfer};
 use crate::{
-    cluster, operator, requests,
+    cluster,
+    member::Card,
+    net::{envelope, transfer},
+    operator, requests,
     server::Shared,
     storage::Identity,
     types::Types,
@@ -62,7 +64,7 @@ impl Consensus for Service {
         envelope::from_neighbour(self.identity()?, &request)?;
         // The caller gets this server's card whatever it has shown, and reports any conflict itself.
         let _ = cluster::meet(&self.0, &Wire::from_wire(request.into_inner())?);
-        Ok(cluster::Card::of(&self.0).to_wire().into())
+        Ok(Card::of(&self.0).to_wire().into())
     }
 
     async fn probe(&self, request: Request<pb::Empty>) -> Reply<pb::Empty> {
