@@ -16,7 +16,7 @@ use crate::{
     Member, Regrant, Touch, Touched,
     key::{Key, Space},
     record::{Record, Stamped, Stored},
-    tables::{Tables, grants::regrant, lists},
+    tables::{Tables, grants::regrant, list, lists},
 };
 
 /// The tables while they are written on.
@@ -144,10 +144,10 @@ fn rows_showing(tables: &Tables, record: &Record, note: &mut impl FnMut(Query, K
                 lists::showing_node(service).for_each(|query| note(query, service.key()));
             }
             for check in tables.under::<Check>(Key::of_node(Space::Check, &node.tenancy, &node.name)) {
-                note(lists::query(&node.tenancy, Kind::ChecksWithNodes(All {})), check.key());
+                note(list::query(&node.tenancy, Kind::ChecksWithNodes(All {})), check.key());
             }
             if let Some(member) = tables.get::<Member>(&Key::of_node(Space::Member, &node.tenancy, &node.name)) {
-                note(lists::query(&node.tenancy, Kind::Members(All {})), member.key());
+                note(list::query(&node.tenancy, Kind::Members(All {})), member.key());
             }
         }
         Record::Check(check) => {

@@ -82,8 +82,8 @@ records! {
     Event: |event| Key::new(Space::Event, &event.tenancy, &[&format!("{:016x}", event.sequence)]),
     VirtualIp: |ip| Key::new(Space::VirtualIp, &ip.tenancy, &[&ip.service]),
     VirtualIpCounter: |_| Key::space(Space::VirtualIpCounter),
-    GatewayService: |link| crate::tables::gateways::key(link),
-    Transition: |transition| crate::tables::timeline::key(transition.sequence),
+    GatewayService: |link| link_key(link),
+    Transition: |transition| transition_key(transition.sequence),
 }
 
 impl Record {
@@ -177,4 +177,14 @@ impl Member {
     pub fn to_ref(&self) -> MemberRef {
         MemberRef { tenancy: self.tenancy.clone(), node: self.node.clone(), modify_index: self.modify_index }
     }
+}
+
+fn link_key(link: &GatewayService) -> Key {
+    let namespace = link.tenancy.as_ref().map_or("", |tenancy| &tenancy.namespace);
+    let names = [&link.gateway, link.gateway_kind().as_str(), namespace, &link.service, &format!("{:05}", link.port)];
+    Key::new(Space::GatewayService, &link.gateway_tenancy, &names)
+}
+
+pub(crate) fn transition_key(sequence: u64) -> Key {
+    Key::from(&[&[Space::Transition as u8][..], &sequence.to_be_bytes()].concat()[..])
 }

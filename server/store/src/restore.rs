@@ -10,7 +10,6 @@ use crate::{
     Store, Touched,
     draft::Draft,
     replies::IDLE_MILLIS,
-    snapshot::MAX_INDEX,
     stored::{self, frame},
     tables::Tables,
 };
@@ -20,6 +19,9 @@ pub const RESTORE_BYTES: u64 = 1 << 30;
 
 /// How far the index is raised above a history whose end is lost, to pass however many entries that had.
 const RECOVERY_GAP: u64 = 1 << 24;
+
+/// Far above any real index, and far enough below the end of `u64` that no sum overflows.
+pub(crate) const MAX_INDEX: u64 = 1 << 62;
 
 /// The part of a backup that has arrived.
 #[derive(Clone)]

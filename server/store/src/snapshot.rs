@@ -9,14 +9,12 @@ use crate::{
     Store, VERSION,
     key::Key,
     record::Record,
-    restore::Staging,
+    restore::{MAX_INDEX, Staging},
     stored::{Frame, Header, Mark, frame::Kind},
 };
 
 const MAGIC: [u8; 8] = *b"LEGSTORE";
 const FORMAT: u32 = 1;
-/// Far above any real index, and far enough below the end of `u64` that no sum overflows.
-pub(crate) const MAX_INDEX: u64 = 1 << 62;
 const MAX_VARINT_BYTES: usize = 10;
 
 impl Store {

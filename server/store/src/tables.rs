@@ -4,6 +4,7 @@ mod answers;
 pub(crate) mod chains;
 pub(crate) mod gateways;
 pub(crate) mod grants;
+pub(crate) mod list;
 pub(crate) mod lists;
 mod marks;
 mod resources;
@@ -18,7 +19,7 @@ use imbl::{OrdMap, OrdSet};
 use legation_proto::{Query, Resource, Tenancy, query::Kind};
 
 pub(crate) use self::marks::Marks;
-use self::{grants::Grants, lists::List, summaries::Summaries};
+use self::{grants::Grants, list::List, summaries::Summaries};
 use crate::{
     key::{Key, Space, under},
     record::{Record, Stored},

@@ -21,7 +21,7 @@ use super::Draft;
 use crate::{
     key::{Key, Space},
     record::{Record, Stored},
-    tables::{gateways, lists},
+    tables::{gateways, list},
 };
 
 impl Draft {
@@ -79,7 +79,7 @@ impl Draft {
         let (gateway, kind) = (ServiceId::of(entry), gateways::kind_of(entry));
         let list = match only {
             Some(service) => gateways::fronting(&service.tenancy, &service.name),
-            None => Key::query(&lists::query(&gateway.tenancy, Kind::GatewayServices(gateway.name.clone()))),
+            None => Key::query(&list::query(&gateway.tenancy, Kind::GatewayServices(gateway.name.clone()))),
         };
         for link in self.listed::<GatewayService>(list) {
             let is_its = (&link.gateway_tenancy, &link.gateway) == (&gateway.tenancy, &gateway.name);
@@ -91,7 +91,7 @@ impl Draft {
     }
 
     fn services_in(&self, tenancy: &Option<Tenancy>) -> BTreeSet<ServiceId> {
-        let registered = self.tables.listed::<Service>(Key::query(&lists::query(tenancy, Kind::AllInstances(All {}))));
+        let registered = self.tables.listed::<Service>(Key::query(&list::query(tenancy, Kind::AllInstances(All {}))));
         let defaults =
             self.tables.listed::<Resource>(Key::query(&Query::resources::<ServiceDefaults>().within(tenancy)));
         let registered = registered.map(|service| ServiceId::new(&service.tenancy, service.identity()));
@@ -142,7 +142,7 @@ impl Draft {
         }
         for (Query { tenancy, kind }, keys) in &self.changed {
             let Some(Kind::Instances(InstancesQuery { service, mesh: false, with_checks })) = kind else { continue };
-            let links = self.tables.listed(Key::query(&lists::query(tenancy, Kind::GatewayServices(service.clone()))));
+            let links = self.tables.listed(Key::query(&list::query(tenancy, Kind::GatewayServices(service.clone()))));
             let gone = gone.iter().copied().filter(|link| (&link.gateway_tenancy, &link.gateway) == (tenancy, service));
             links.chain(gone).for_each(|link| report(link, *with_checks, &mut keys.iter()));
         }

@@ -22,7 +22,7 @@ use crate::{
     key::{Key, Space},
     record::{Record, Stored},
     stored::VirtualIpCounter,
-    tables::{Tables, lists, upstreams, virtual_ips},
+    tables::{Tables, list, upstreams, virtual_ips},
 };
 
 impl Draft {
@@ -100,7 +100,7 @@ fn exports_to_partitions(record: &Record) -> bool {
 /// The query that a source of an intention stands for.
 fn query_of(source: &Party) -> Query {
     match source.breadth() {
-        Breadth::Service => lists::query(&source.tenancy(), Kind::UpstreamsOf(source.name.clone())),
+        Breadth::Service => list::query(&source.tenancy(), Kind::UpstreamsOf(source.name.clone())),
         Breadth::Namespace | Breadth::Partition => upstreams::of_anyone(&source.tenancy()),
     }
 }

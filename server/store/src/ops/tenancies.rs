@@ -20,7 +20,7 @@ use crate::{
     key::{Key, Space},
     record::Stored,
     stored::LockDelay,
-    tables::{Tables, lists},
+    tables::{Tables, list, lists},
 };
 
 /// The uid of the default partition. A default namespace's follows from its partition's.
@@ -115,8 +115,7 @@ impl Draft {
         self.under::<KvEntry>(Key::kv(tenancy, "")).iter().for_each(|entry| self.remove(&entry.key()));
         self.under::<Session>(all(Space::Session)).iter().for_each(|session| self.end_session(session));
         self.under::<LockDelay>(all(Space::LockDelay)).iter().for_each(|delay| self.remove(&delay.key()));
-        let in_partition =
-            self.listed::<Service>(Key::query(&lists::query(tenancy, query::Kind::AllInstances(All {}))));
+        let in_partition = self.listed::<Service>(Key::query(&list::query(tenancy, query::Kind::AllInstances(All {}))));
         in_partition.iter().filter(|service| service.tenancy == *tenancy).for_each(|service| service.delete(self));
         self.forget_timeline_of(tenancy);
     }

@@ -12,7 +12,7 @@ use legation_resources::mesh::{
 };
 use prost::Message;
 
-use super::{Tables, lists::List};
+use super::{Tables, list::List};
 use crate::{
     key::{Key, Space},
     record::Stored,

@@ -12,14 +12,8 @@ use legation_proto::{
 };
 use legation_resources::mesh::{IngressGateway, TerminatingGateway, chain::ServiceId};
 
-use super::{Tables, lists};
+use super::{Tables, list};
 use crate::key::{Key, Space};
-
-pub(crate) fn key(link: &GatewayService) -> Key {
-    let namespace = link.tenancy.as_ref().map_or("", |tenancy| &tenancy.namespace);
-    let names = [&link.gateway, link.gateway_kind().as_str(), namespace, &link.service, &format!("{:05}", link.port)];
-    Key::new(Space::GatewayService, &link.gateway_tenancy, &names)
-}
 
 /// The list of a service's [`GatewayService`]s or, for `*`, of the entries that have a wildcard for its namespace.
 pub(crate) fn fronting(tenancy: &Option<Tenancy>, service: &str) -> Key {
@@ -83,7 +77,7 @@ pub(crate) fn showing(link: &GatewayService, with_checks: bool) -> Option<Query>
         ServiceKind::TerminatingGateway => Kind::Instances(InstancesQuery { service, mesh: true, with_checks }),
         _ => with_checks.then_some(Kind::IngressOf(service))?,
     };
-    Some(lists::query(&link.tenancy, kind))
+    Some(list::query(&link.tenancy, kind))
 }
 
 impl Tables {

@@ -8,7 +8,11 @@ use legation_proto::{
 };
 use legation_resources::{hooks_of, mesh::ServiceIntentions};
 
-use super::{chains, gateways, upstreams, virtual_ips};
+use super::{
+    chains, gateways,
+    list::{List, query},
+    upstreams, virtual_ips,
+};
 use crate::{
     key::{Key, Space},
     record::Record,
@@ -16,25 +20,6 @@ use crate::{
 
 /// No DNS name has more labels.
 const MAX_SUFFIXES: usize = 127;
-
-#[derive(PartialEq)]
-pub(super) enum List {
-    /// The answer to a query.
-    Answer(Query),
-    /// One whose answer says only whether it is empty, in a row with the query's own key.
-    Presence(Query),
-    /// One that only the store reads.
-    Internal(Key),
-}
-
-impl List {
-    pub(super) fn key(&self) -> Key {
-        match self {
-            Self::Answer(query) | Self::Presence(query) => Key::query(query),
-            Self::Internal(key) => key.clone(),
-        }
-    }
-}
 
 pub(super) fn of(record: Option<&Record>) -> Vec<List> {
     match record {
@@ -132,10 +117,6 @@ fn of_resource(resource: &Resource) -> Vec<List> {
 
 fn answers(tenancy: &Option<Tenancy>, kinds: impl IntoIterator<Item = Kind>) -> impl Iterator<Item = List> {
     kinds.into_iter().map(|kind| List::Answer(query(tenancy, kind)))
-}
-
-pub(crate) fn query(tenancy: &Option<Tenancy>, kind: Kind) -> Query {
-    Query { tenancy: tenancy.clone(), kind: Some(kind) }.canonical()
 }
 
 /// The queries that show a service with its node.

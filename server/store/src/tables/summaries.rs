@@ -3,7 +3,7 @@
 use imbl::OrdMap;
 use legation_proto::{All, Query, Service, ServiceSummary, Tenancy, names::fold, query::Kind};
 
-use super::{Tables, lists};
+use super::{Tables, list};
 use crate::{
     key::{Key, Space},
     record::{Record, Stored},
@@ -81,7 +81,7 @@ impl Tables {
         if !tally.recount(old, new) {
             return;
         }
-        let query = lists::query(&service.tenancy, Kind::ServiceNames(All {}));
+        let query = list::query(&service.tenancy, Kind::ServiceNames(All {}));
         let listing = (Key::query(&query), key.clone());
         if tally.name().is_some() {
             self.lists.insert(listing);

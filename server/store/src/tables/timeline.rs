@@ -10,8 +10,8 @@ use prost::Message;
 
 use super::Tables;
 use crate::{
-    key::{Key, Space},
-    record::{Record, Stored},
+    key::Key,
+    record::{Record, Stored, transition_key},
 };
 
 /// How much the timeline holds.
@@ -32,18 +32,14 @@ impl Extent {
     }
 }
 
-pub(crate) fn key(sequence: u64) -> Key {
-    Key::from(&[&[Space::Transition as u8][..], &sequence.to_be_bytes()].concat()[..])
-}
-
 impl Tables {
     pub(crate) fn last_transition(&self) -> Option<&Arc<Transition>> {
-        self.records.get_prev(&key(u64::MAX)).and_then(|(_, record)| Transition::in_record(record))
+        self.records.get_prev(&transition_key(u64::MAX)).and_then(|(_, record)| Transition::in_record(record))
     }
 
     /// The oldest entry's key, if the timeline is over a limit.
     pub(crate) fn surplus_transition(&self) -> Option<Key> {
         let is_over = self.timeline.entries > TIMELINE_ENTRIES || self.timeline.bytes > TIMELINE_BYTES;
-        is_over.then(|| self.records.get_next(&key(0)).map(|(key, _)| key.clone()))?
+        is_over.then(|| self.records.get_next(&transition_key(0)).map(|(key, _)| key.clone()))?
     }
 }

@@ -18,7 +18,7 @@ use legation_resources::mesh::{
     intentions::{Breadth, Intentions, Party, Verdict},
 };
 
-use super::{Tables, lists, virtual_ips};
+use super::{Tables, list, virtual_ips};
 use crate::{
     key::{Key, Space},
     record::Record,
@@ -26,7 +26,7 @@ use crate::{
 
 /// Stands for the query of every caller in a partition.
 pub(crate) fn of_anyone(tenancy: &Option<Tenancy>) -> Query {
-    lists::query(&partition(tenancy), Kind::UpstreamsOf(WILDCARD.into()))
+    list::query(&partition(tenancy), Kind::UpstreamsOf(WILDCARD.into()))
 }
 
 pub(crate) fn is_of_anyone(query: &Query) -> bool {

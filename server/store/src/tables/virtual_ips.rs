@@ -4,7 +4,7 @@ use legation_proto::{
     InstancesQuery, Service, ServiceAddress, ServiceKind, Tenancy, VirtualIp, names::fold, query::Kind,
 };
 
-use super::{Tables, lists};
+use super::{Tables, list};
 use crate::{
     key::{Key, Space},
     record::Record,
@@ -38,7 +38,7 @@ pub(crate) fn needed_by(record: &Record) -> Option<(&Option<Tenancy>, &str)> {
 impl Tables {
     pub(crate) fn needs_virtual_ip(&self, tenancy: &Option<Tenancy>, service: &str) -> bool {
         let in_mesh = Kind::Instances(InstancesQuery { service: service.into(), mesh: true, with_checks: false });
-        self.key_if_inhabited(Key::query(&lists::query(tenancy, in_mesh))).is_some()
+        self.key_if_inhabited(Key::query(&list::query(tenancy, in_mesh))).is_some()
             || self.links_to(tenancy, service, ServiceKind::TerminatingGateway).next().is_some()
             || ROUTING_TYPES.iter().any(|type_name| self.resource(type_name, tenancy, service).is_some())
     }

@@ -1,7 +1,7 @@
 use legation_proto::{MemberList, Position, RequestId};
 
 use super::*;
-use crate::{RESTORE_BYTES, replies::IDLE_MILLIS};
+use crate::{RESTORE_BYTES, replies::IDLE_MILLIS, restore::MAX_INDEX};
 
 fn code(outcome: Outcome) -> Option<RefusalCode> {
     outcome.refusals.first().map(|refusal| refusal.code())
@@ -86,7 +86,7 @@ fn a_foreign_newer_or_damaged_backup_changes_nothing() {
     let mut newer = Replica::new();
     newer.store.cluster_version += 1;
     let mut endless = Replica::new();
-    endless.store.index = crate::snapshot::MAX_INDEX;
+    endless.store.index = MAX_INDEX;
     for (backup, expected, cause) in [
         (endless.snapshot(), RefusalCode::Invalid, "impossibly high"),
         (Replica::in_datacenter("dc2").snapshot(), RefusalCode::Invalid, r#"of the datacenter "dc2""#),
