@@ -15,9 +15,10 @@ use tonic::{Request, Status};
 use uuid::Uuid;
 
 use crate::{
-    calls::Caller,
+    caller::Caller,
     config::Config,
-    server::{Server, command, unix_millis},
+    server::Server,
+    stamps::{command, unix_millis},
 };
 
 const SETTLE_PAUSE: Duration = Duration::from_millis(50);

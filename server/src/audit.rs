@@ -14,7 +14,7 @@ use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 use tokio::sync::mpsc;
 
 pub(crate) use self::actions::{action, of_call};
-use crate::{calls::Caller, server::Server};
+use crate::{caller::Caller, server::Server};
 
 /// The lines that may be unwritten, counting those of changes that are still under way.
 const BACKLOG: usize = 16 * 1024;

@@ -32,8 +32,9 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     audit::action,
-    calls::Caller,
-    server::{Server, command, new_epoch},
+    caller::Caller,
+    server::Server,
+    stamps::{command, new_epoch},
 };
 
 /// Each holds a thread, and a copy of the store that later writes cannot free.

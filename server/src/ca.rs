@@ -27,7 +27,7 @@ pub(crate) use self::{
     delegation::require_same_mesh,
     signing::{Signing, sign_leaf},
 };
-use crate::{metrics::Lifetime, server::new_epoch};
+use crate::{lifetime::Lifetime, stamps::new_epoch};
 
 /// Makes a new cluster's trust domain and root.
 pub fn found(datacenter: &str, now: SystemTime) -> Result<Initialize, Refusal> {

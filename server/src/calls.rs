@@ -1,47 +1,23 @@
 //! A dataplane's calls: what it may ask, and what the server adds before a change enters the log.
 
-use std::sync::Arc;
-
-use legation_link::Peer;
 use legation_proto::{
-    All, Bearer, Call, Change, Command, Node, Outcome, Refusal, RefusalCode, ResourceOp, SessionOp, SessionVerb,
-    Subject, Write, acl::Permission, call, command::Kind, limits::CHANGE_BYTES, names, op, operator_request, reply,
+    All, Bearer, Call, Change, Command, Node, Outcome, Refusal, RefusalCode, SessionOp, SessionVerb, Subject, Write,
+    acl::Permission, call, command::Kind, limits::CHANGE_BYTES, names, op, operator_request, reply,
 };
 use legation_store::Store;
 use prost::Message;
-use tonic::{Request, Status};
 use uuid::Uuid;
 
 use crate::{
-    audit, ca, federation, login, peering,
+    audit, ca,
+    caller::{Caller, unknown},
+    federation, login, peering,
     rates::Activity,
     rollout,
-    server::{Server, command, unix_millis},
+    server::Server,
+    stamps::{command, separate_uids, unix_millis},
     trust,
 };
-
-/// A dataplane, as its certificate names it.
-#[derive(Debug)]
-pub(crate) struct Caller {
-    pub(crate) node: String,
-    pub(crate) id: Arc<str>,
-    pub(crate) bearer: Bearer,
-}
-
-impl Caller {
-    pub(crate) fn of<T>(request: &Request<T>) -> Result<Self, Status> {
-        Peer::require_node(request).map(|(node, id)| Self::new(node, &id.to_string()))
-    }
-
-    pub(crate) fn new(node: String, id: &str) -> Self {
-        Self { bearer: Bearer::node(&node, id), id: id.into(), node }
-    }
-
-    /// A server of another datacenter.
-    pub(crate) fn server(name: String) -> Self {
-        Self { bearer: Bearer::server(), id: "".into(), node: name }
-    }
-}
 
 pub(crate) async fn answer(server: &Server, caller: &Caller, call: Call) -> Result<reply::Kind, Refusal> {
     answer_for(server, caller, caller.bearer.presenting(call.credential), call.kind.ok_or_else(unknown)?).await
@@ -194,23 +170,11 @@ fn admit(caller: &Caller, mut change: Change) -> Result<Change, Refusal> {
     Ok(change)
 }
 
-/// The uid that a caller gives is a condition, and never the uid of a new resource.
-pub(crate) fn separate_uids(op: &mut ResourceOp) {
-    let given = op.resource.as_mut().map(|it| std::mem::replace(&mut it.uid, Uuid::new_v4().to_string()));
-    if let Some(given) = given.filter(|given| !given.is_empty()) {
-        op.expected_uid = given;
-    }
-}
-
 fn require_own(caller: &Caller, node: &Node) -> Result<(), Refusal> {
     if names::same(&node.name, &caller.node) && node.id == *caller.id {
         return Ok(());
     }
     Err(Refusal::new(RefusalCode::Denied, format!("{:?} may join or leave only as itself", caller.node)))
-}
-
-pub(crate) fn unknown() -> Refusal {
-    Refusal::new(RefusalCode::Unsupported, "this server does not know that request: upgrade it")
 }
 
 #[cfg(test)]

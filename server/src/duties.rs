@@ -15,11 +15,7 @@ use legation_store::Store;
 use liveness::{LONGEST_HOLD, Liveness};
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    backup, ca,
-    config::Config,
-    server::{Server, unix_millis},
-};
+use crate::{backup, ca, config::Config, server::Server, stamps::unix_millis};
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 /// Judging reads every member.

@@ -19,7 +19,8 @@ use legation_proto::{
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    calls::{self, Caller},
+    caller::Caller,
+    calls,
     feed::{Ticket, Work},
     hub::Seat,
     server::Server,

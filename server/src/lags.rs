@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::{
-    peering,
-    server::{Server, unix_millis},
-};
+use crate::{peering, server::Server, stamps::unix_millis};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 

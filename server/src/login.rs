@@ -23,7 +23,8 @@ pub(crate) use self::verifier::Verifiers;
 use self::{oidc::Flow, verifier::Verifier};
 use crate::{
     acl,
-    server::{Server, command, unix_millis},
+    server::Server,
+    stamps::{command, unix_millis},
 };
 
 /// Fewer would make a secret that could be guessed.

@@ -10,8 +10,8 @@ use legation_host::{
 };
 
 use self::expiries::EXPIRIES;
-pub(crate) use self::expiries::{Lifetime, warn_forever};
-use crate::server::{Server, unix_seconds};
+pub(crate) use self::expiries::warn_forever;
+use crate::{server::Server, stamps::unix_seconds};
 
 /// The commands that this server has put to Raft.
 #[derive(Default)]

@@ -31,7 +31,10 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{orders::obey, service::service};
-use crate::server::{Server, command, unix_millis};
+use crate::{
+    server::Server,
+    stamps::{command, unix_millis},
+};
 
 /// A peer that has been silent for this long is failing.
 const PATIENCE: Duration = Duration::from_secs(5);

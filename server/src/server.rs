@@ -2,21 +2,30 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use legation_consensus::Consensus;
 use legation_proto::{Command, Outcome, Refusal, command::Kind};
-use legation_store::{Store, version_needed};
+use legation_store::Store;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    audit::Audit, ca::Signing, federation::Federation, hub::Hub, login::Verifiers, metrics::Proposals, presence::Heard,
-    rates::Limits, replica::Published, trust::Trust,
+    audit::Audit,
+    ca::Signing,
+    federation::Federation,
+    hub::Hub,
+    login::Verifiers,
+    metrics::Proposals,
+    presence::Heard,
+    rates::Limits,
+    replica::Published,
+    stamps::{command, unix_millis},
+    trust::Trust,
 };
 
 pub(crate) struct Server {
@@ -99,24 +108,6 @@ impl Server {
         }
         Ok(command.encode_to_vec().into())
     }
-}
-
-/// Stamps a command with the time, and with the cluster version that it needs.
-pub(crate) fn command(kind: Kind) -> Command {
-    Command { unix_millis: unix_millis(), version: version_needed(&kind), kind: Some(kind), ..Command::default() }
-}
-
-pub(crate) fn unix_millis() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
-}
-
-pub(crate) fn unix_seconds() -> i64 {
-    (unix_millis() / 1000) as i64
-}
-
-/// Epoch 0 is that of a dataplane that has seen nothing.
-pub(crate) fn new_epoch() -> u64 {
-    rand::random_range(1..=u64::MAX)
 }
 
 fn outcome(reply: Bytes) -> Result<Outcome, Refusal> {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use legation_proto::command::Kind;
 use legation_store::{Store, Touched};
 
-use crate::{ca, server::command};
+use crate::{ca, stamps::command};
 
 /// A store of `dc1` that has its CA, and nothing else.
 pub(crate) fn founded_store() -> Store {

@@ -15,7 +15,7 @@ use tonic::Status;
 pub(crate) use self::join_tokens::lifetimes as join_token_lifetimes;
 use crate::{
     audit::action,
-    calls::{Caller, unknown},
+    caller::{Caller, unknown},
     login,
     server::Server,
 };

@@ -7,7 +7,7 @@ use rcgen::{KeyPair, PublicKeyData};
 use x509_parser::prelude::{GeneralName, GeneralSubtree, NameConstraints, ParsedExtension, X509Certificate, X509Error};
 
 use super::{colon_hex, key::KeyKind};
-use crate::metrics::Lifetime;
+use crate::lifetime::Lifetime;
 
 pub(super) const ROOT_NAME: &str = "Legation CA Root";
 const LABEL: &str = "CERTIFICATE";

@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use super::{active, authority, delegation, off_thread, rotation, settings};
 use crate::{
     federation::Federation,
-    server::{Server, command, new_epoch, unix_seconds},
+    server::Server,
+    stamps::{command, new_epoch, unix_seconds},
 };
 
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{authority, leaf, off_thread, settings::LEAVES_PER_SECOND};
-use crate::server::{Server, unix_seconds};
+use crate::{server::Server, stamps::unix_seconds};
 
 /// How much unused time counts toward a burst.
 const BURST: Duration = Duration::from_secs(1);

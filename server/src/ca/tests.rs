@@ -5,7 +5,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use x509_parser::extensions::GeneralName;
 
 use super::*;
-use crate::{server::unix_seconds, testing::founded_store};
+use crate::{stamps::unix_seconds, testing::founded_store};
 
 const HOUR: i64 = 3600;
 

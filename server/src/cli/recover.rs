@@ -7,7 +7,7 @@ use legation_host::{DataDir, DataDirError};
 use legation_proto::command::Kind;
 use prost::Message;
 
-use crate::server::{command, new_epoch};
+use crate::stamps::{command, new_epoch};
 
 #[derive(clap::Args)]
 pub(super) struct Flags {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{Federation, replication::version_of};
 use crate::{
-    calls::{Caller, unknown},
+    caller::{Caller, unknown},
     server::Server,
 };
 

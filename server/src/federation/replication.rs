@@ -14,11 +14,7 @@ use prost::Message;
 use tokio::time::{sleep, timeout};
 
 use super::{Federation, state};
-use crate::{
-    batches::Batches,
-    feed::Rows,
-    server::{Server, unix_millis},
-};
+use crate::{batches::Batches, feed::Rows, server::Server, stamps::unix_millis};
 
 /// How often the status is brought up to date while nothing changes, and a failure is tried again.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);

@@ -15,7 +15,8 @@ use super::Federation;
 use crate::{
     audit::action,
     ca,
-    calls::{self, Caller},
+    caller::{Caller, unknown},
+    calls,
     server::Server,
 };
 
@@ -56,7 +57,7 @@ impl federation_server::Federation for Service {
     async fn forward(&self, request: Request<ForwardedCall>) -> Answer<Reply> {
         self.settled(&request)?;
         let ForwardedCall { node, node_id, bearer, call } = request.into_inner();
-        let (caller, kind) = (Caller::new(node, &node_id), call.and_then(|call| call.kind).ok_or_else(calls::unknown)?);
+        let (caller, kind) = (Caller::new(node, &node_id), call.and_then(|call| call.kind).ok_or_else(unknown)?);
         let answer = calls::answer_for(&self.0, &caller, bearer.unwrap_or_default(), kind).boxed().await;
         Ok(Reply { id: 0, kind: Some(answer.unwrap_or_else(reply::Kind::Refusal)) }.into())
     }

@@ -11,7 +11,8 @@ use legation_store::Store;
 use tokio::time::sleep;
 
 use crate::{
-    calls::{self, Caller},
+    caller::{Caller, unknown},
+    calls,
     server::Server,
 };
 
@@ -81,7 +82,7 @@ async fn publish(server: &Server) -> Result<(), Refusal> {
     let caller = Caller::server(format!("the leader of {}", roots.datacenter));
     match calls::answer_for(server, &caller, Bearer::server(), call::Kind::Write(write)).await? {
         reply::Kind::Outcome(outcome) => outcome.accepted().map(drop),
-        _ => Err(calls::unknown()),
+        _ => Err(unknown()),
     }
 }
 

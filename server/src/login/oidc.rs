@@ -20,7 +20,7 @@ use prost::Message;
 use serde::Deserialize;
 
 use super::{issuer::Discovery, verifier::Verifier};
-use crate::server::unix_millis;
+use crate::stamps::unix_millis;
 
 const TIME_TO_LOG_IN_MILLIS: u64 = 10 * 60 * 1000;
 /// It travels in URLs.

@@ -11,7 +11,7 @@ use super::{
     jwt::{Claims, Fault},
     kubernetes,
 };
-use crate::server::unix_millis;
+use crate::stamps::unix_millis;
 
 const BEARER_TOKEN_BYTES: usize = 64 * 1024;
 const METHODS_KEPT: u64 = 1024;

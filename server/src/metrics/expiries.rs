@@ -9,15 +9,9 @@ use legation_resources::acl::Token;
 use time::OffsetDateTime;
 use tokio::time::sleep;
 
-use crate::{
-    ca,
-    server::{Server, unix_seconds},
-    trust,
-};
+use crate::{ca, lifetime::Lifetime, server::Server, stamps::unix_seconds, trust};
 
 const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
-/// Warnings start in the last quarter of a life, and no earlier than this before its end.
-const LONGEST_NOTICE_SECONDS: i64 = 30 * 24 * 3600;
 /// The time between two warnings about one thing, and about two things of one kind.
 const SAME_PAUSE_SECONDS: i64 = 3600;
 const OTHER_PAUSE_SECONDS: i64 = 60;
@@ -63,25 +57,6 @@ pub(super) const EXPIRIES: &[Expiry] = &[
         lifetimes: link_certificate,
     },
 ];
-
-/// When something was made, and when it ends.
-#[derive(Debug)]
-pub(crate) struct Lifetime {
-    /// Names it in a warning, so it holds no secret.
-    pub(crate) what: String,
-    pub(crate) start_unix: i64,
-    pub(crate) end_unix: i64,
-}
-
-impl Lifetime {
-    pub(super) fn seconds_left(&self, now: i64) -> u64 {
-        (self.end_unix - now).try_into().unwrap_or_default()
-    }
-
-    fn is_near_end(&self, now: i64) -> bool {
-        self.end_unix - now <= LONGEST_NOTICE_SECONDS.min((self.end_unix - self.start_unix) / 4)
-    }
-}
 
 fn link_certificate(server: &Server) -> Vec<Lifetime> {
     let Validity { issued_at, expires_at } = server.trust.keyring.validity();

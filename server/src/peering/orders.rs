@@ -13,8 +13,9 @@ use legation_store::Store;
 
 use super::{identity, route_here, token};
 use crate::{
-    calls::unknown,
-    server::{Server, command, unix_millis},
+    caller::unknown,
+    server::Server,
+    stamps::{command, unix_millis},
 };
 
 /// Fewer would make a secret that could be guessed.

@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{amend, exchange, identity, orders::hash, token};
-use crate::{audit::action, calls::Caller, server::Server};
+use crate::{audit::action, caller::Caller, server::Server};
 
 pub(crate) fn service(server: Arc<Server>) -> PeeringServer<impl peering_server::Peering> {
     PeeringServer::new(Service(server)).max_decoding_message_size(token::MESSAGE_BYTES)

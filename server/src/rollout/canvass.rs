@@ -18,7 +18,7 @@ use super::{
     inquiries::{ANSWER_TIME, ask_everywhere},
     may_see,
 };
-use crate::server::{Server, unix_millis};
+use crate::{server::Server, stamps::unix_millis};
 
 /// Between two searches for the nodes that were linked to no server.
 const SEARCH_PAUSE: Duration = Duration::from_millis(500);

@@ -10,8 +10,9 @@ use prost::Message;
 
 use super::{affected::Affected, aside, may_see};
 use crate::{
-    calls::{separate_uids, unknown},
-    server::{Server, unix_millis},
+    caller::unknown,
+    server::Server,
+    stamps::{separate_uids, unix_millis},
 };
 
 /// A dataplane generates the configuration of each twice.

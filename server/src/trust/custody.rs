@@ -15,11 +15,7 @@ use tonic::{Request, Response, Status};
 use uuid::Uuid;
 
 use super::Trust;
-use crate::{
-    audit::action,
-    calls::Caller,
-    server::{Server, command},
-};
+use crate::{audit::action, caller::Caller, server::Server, stamps::command};
 
 /// The accessor of the token that a reset makes, by which the next reset finds it.
 pub(crate) const RESET_ACCESSOR: &str = "00000000-0000-0000-0000-000000000003";

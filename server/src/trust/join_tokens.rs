@@ -9,8 +9,9 @@ use legation_resources::link::{JoinEntry, JoinSecrets, join_token_id};
 use uuid::Uuid;
 
 use crate::{
-    metrics::Lifetime,
-    server::{Server, command, unix_millis},
+    lifetime::Lifetime,
+    server::Server,
+    stamps::{command, unix_millis},
 };
 
 /// Only other operators' changes, at the same moment, call for more than two.

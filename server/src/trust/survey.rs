@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::{
-    calls::{self, Caller},
+    caller::{Caller, unknown},
     federation,
     server::Server,
 };
@@ -34,7 +34,7 @@ async fn ask_abroad(server: &Server, datacenter: &str) -> Result<KeySurvey, Stri
     let caller = Caller::server("a survey of the cluster key".into());
     match federation::forward(server, datacenter, &caller, Bearer::server(), question).await.map_err(|it| it.message)? {
         reply::Kind::Keyring(KeyringReply { kind: Some(keyring_reply::Kind::Survey(survey)) }) => Ok(survey),
-        _ => Err(calls::unknown().message),
+        _ => Err(unknown().message),
     }
 }
 
