@@ -6,6 +6,7 @@ mod grpc;
 mod pool;
 mod request;
 mod tls;
+mod variables;
 
 use std::{error::Error as _, time::Duration};
 

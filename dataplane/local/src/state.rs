@@ -1,5 +1,6 @@
 //! What the rest of the dataplane sees of this node.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -17,7 +18,7 @@ pub struct LocalState {
     /// The same checks as the catalog should have them, with output that may be older.
     pub(crate) reported: OrdMap<String, Arc<Check>>,
     /// The checks that are run through a proxy.
-    pub(crate) exposed: OrdMap<String, crate::health::Exposure>,
+    pub(crate) exposed: OrdMap<String, Exposure>,
 }
 
 impl LocalState {
@@ -61,4 +62,11 @@ impl LocalState {
     pub(crate) fn reported_of(&self, service_id: &str) -> impl Iterator<Item = &Check> + use<'_> {
         self.registry.checks_of(service_id).filter_map(|id| self.reported.get(id)).map(Arc::as_ref)
     }
+}
+
+/// Where a check is exposed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Exposure {
+    pub(crate) proxy_id: String,
+    pub(crate) listener: SocketAddr,
 }

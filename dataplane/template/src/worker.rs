@@ -6,6 +6,7 @@ mod fault;
 mod filters;
 mod helpers;
 mod outside;
+mod pending;
 mod rendering;
 mod scope;
 #[cfg(test)]

@@ -6,8 +6,8 @@ use legation_hcl::{decode, format_duration, parse, parse_duration};
 use serde_json::{Value, json};
 
 use super::{
-    kind::{Item, Kind, keep_only, set},
-    sheet::{Detail, Sheet, text_of},
+    kind::{Kind, keep_only, set},
+    sheet::{Detail, Item, Sheet, text_of},
 };
 use crate::{Client, Report, Result, Run, data::Data};
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    kind::{Item, Kind, keep_only, set},
-    sheet::{Detail, Sheet},
+    kind::{Kind, keep_only, set},
+    sheet::{Detail, Item, Sheet},
 };
 use crate::{Client, Report, Result, Run, args::key_and_value};
 

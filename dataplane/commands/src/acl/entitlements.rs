@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    kind::{Item, Kind},
+    kind::Kind,
     policy::POLICY,
-    sheet::{Sheet, text_of},
+    sheet::{Item, Sheet, text_of},
 };
 use crate::{Client, Result};
 

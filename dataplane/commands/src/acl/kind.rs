@@ -1,14 +1,11 @@
 //! What the commands do alike with policies, roles, tokens, auth methods and binding rules.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::sheet::{Detail, Sheet, text_of};
+use super::sheet::{Detail, Item, Sheet, text_of};
 use crate::{Client, Error, Report, Result, client::Request};
 
 const UUID_LENGTH: usize = 36;
-
-/// One of them, as the API has it.
-pub(super) type Item = Map<String, Value>;
 
 pub(super) struct Kind {
     /// What messages call it.

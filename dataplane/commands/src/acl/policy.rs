@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    kind::{Item, Kind, Pick, keep_only, set},
-    sheet::{Detail, Sheet, text_of},
+    kind::{Kind, Pick, keep_only, set},
+    sheet::{Detail, Item, Sheet, text_of},
 };
 use crate::{Client, Report, Result, Run, data::Data};
 

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{
     entitlements::Entitlements,
-    kind::{Item, Kind, Pick, keep_only, set},
-    sheet::{Detail, Sheet},
+    kind::{Kind, Pick, keep_only, set},
+    sheet::{Detail, Item, Sheet},
     templated,
 };
 use crate::{Client, Report, Result, Run};

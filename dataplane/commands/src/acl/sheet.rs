@@ -3,9 +3,8 @@
 use std::fmt::Display;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::kind::Item;
 use crate::text;
 
 const INDENT: &str = "   ";
@@ -130,6 +129,9 @@ pub(super) fn text_of(item: &Item, key: &str) -> String {
 pub(super) fn objects<'a>(item: &'a Item, key: &str) -> impl Iterator<Item = &'a Item> + use<'a> {
     item.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object)
 }
+
+/// A policy, role, token, auth method or binding rule, as the API has it.
+pub(super) type Item = Map<String, Value>;
 
 #[cfg(test)]
 mod tests {

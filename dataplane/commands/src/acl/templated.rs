@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     entitlements::{TEMPLATED, append},
-    kind::Item,
     policy::POLICY,
-    sheet::{Detail, Sheet, text_of},
+    sheet::{Detail, Item, Sheet, text_of},
 };
 use crate::{Client, Error, Report, Result, Run, text};
 

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::{
     entitlements::{Entitlements, ROLES, append, links},
-    kind::{Item, Kind, set},
+    kind::{Kind, set},
     policy::POLICY,
     role::ROLE,
-    sheet::{Detail, Sheet, objects},
+    sheet::{Detail, Item, Sheet, objects},
     templated,
 };
 use crate::{Client, Report, Result, Run};

@@ -10,14 +10,14 @@ use tokio::{
     time::timeout,
 };
 
-use super::tls::{Tls, TlsFlags};
-use crate::{Error, Result, args};
+use super::{
+    tls::{Tls, TlsFlags},
+    variables::{Variables, switch},
+};
+use crate::{Error, Result};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8500";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Looks up an environment variable. One that is empty is unset.
-pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
@@ -109,11 +109,6 @@ impl Connection {
         ];
         scope.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
-}
-
-pub(super) fn switch(variable: Variables, name: &str) -> Result<Option<bool>> {
-    let value = variable(name).map(|value| args::boolean(value.trim())).transpose();
-    value.map_err(|expected| Error::Invalid(format!("{name}: {expected}")))
 }
 
 pub(super) struct Endpoint {

@@ -14,7 +14,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::connection::{Variables, switch};
+use super::variables::{Variables, switch};
 use crate::{Error, Result};
 
 #[derive(clap::Args, Default)]

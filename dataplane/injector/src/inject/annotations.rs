@@ -50,6 +50,10 @@ const REFUSED: [(&str, &str); 6] = [
     ("prometheus-key-file", NO_TLS),
 ];
 
+pub(super) const SCRAPE_PORT: &str = "prometheus-scrape-port";
+
+pub(super) const SERVICE_PORT: &str = "connect-service-port";
+
 /// A pod's annotations, over its namespace's labels, over the injector's defaults. Names have no prefix.
 pub(super) struct Annotations<'a> {
     given: BTreeMap<String, (String, Source)>,

@@ -5,9 +5,12 @@ use std::num::NonZeroU16;
 use http::Uri;
 use legation_local::NamedProbes;
 
-use super::{annotations::Annotations, pod::Pod, ports};
+use super::{
+    annotations::{Annotations, SCRAPE_PORT},
+    pod::Pod,
+    ports,
+};
 
-pub(super) const PORT: &str = "prometheus-scrape-port";
 const MERGING: &str = "enable-metrics-merging";
 const DEFAULT_PATH: &str = "/metrics";
 
@@ -21,7 +24,8 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn read(annotations: &mut Annotations, pod: &Pod, service_port: Option<u16>) -> Self {
-        let admin_port = annotations.number(PORT, "a port from 1 to 65535").map_or(ports::ADMIN, NonZeroU16::get);
+        let admin_port =
+            annotations.number(SCRAPE_PORT, "a port from 1 to 65535").map_or(ports::ADMIN, NonZeroU16::get);
         let path = annotations.with("prometheus-scrape-path", scrape_path).unwrap_or(DEFAULT_PATH.into());
         let their_path = annotations.with("service-metrics-path", target).unwrap_or(DEFAULT_PATH.into());
         let their_port = annotations.with("service-metrics-port", |text| pod.port(text)).or(service_port);

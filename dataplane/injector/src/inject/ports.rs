@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, annotations::Annotations, metrics, pod::Pod, service, upstreams};
+use super::{
+    Plan,
+    annotations::{Annotations, SCRAPE_PORT, SERVICE_PORT},
+    pod::Pod,
+    upstreams,
+};
 
 /// Where Envoy takes calls from the mesh.
 pub(super) const PUBLIC: u16 = 20000;
@@ -24,7 +29,7 @@ pub(super) fn require_distinct(annotations: &mut Annotations, pod: &Pod, plan: &
     taken.extend(plan.redirection.is_some().then_some((OUTBOUND, "Envoy's outbound listener")));
     let chosen = plan.service.upstreams.iter().map(|it| (it.local_bind_port, upstreams::ANNOTATION, "an upstream"));
     let chosen =
-        Vec::from_iter([(plan.metrics.admin_port, metrics::PORT, "the sidecar's probes")].into_iter().chain(chosen));
+        Vec::from_iter([(plan.metrics.admin_port, SCRAPE_PORT, "the sidecar's probes")].into_iter().chain(chosen));
     for &(port, annotation, purpose) in &chosen {
         if let Some(holder) = taken.insert(port, purpose) {
             annotations.fault(annotation, format!("the port {port} is already that of {holder}"));
@@ -45,7 +50,7 @@ pub(super) fn require_distinct(annotations: &mut Annotations, pod: &Pod, plan: &
                     .refuse_pod(format!("the container {container:?} has the port {port}, which is that of {holder}"));
             }
             (None, _) if plan.service.port == Some(port) => {
-                annotations.fault(service::PORT, format!("the port {port} is already that of {holder}"));
+                annotations.fault(SERVICE_PORT, format!("the port {port} is already that of {holder}"));
             }
             (None, _) => {}
         }

@@ -6,7 +6,7 @@ use legation_proto::Problems;
 use serde_json::{Map, Value, json};
 
 use super::{
-    annotations::Annotations,
+    annotations::{Annotations, SERVICE_PORT},
     pod::Pod,
     ports::PUBLIC,
     probes,
@@ -14,7 +14,6 @@ use super::{
 };
 
 const NAME: &str = "connect-service";
-pub(super) const PORT: &str = "connect-service-port";
 const TAGS: &str = "service-tags";
 const META: &str = "service-meta-";
 const ONE_SERVICE: &str = "a pod has one service, on one port";
@@ -33,8 +32,8 @@ pub(super) struct Service {
 
 impl Service {
     pub(super) fn read(annotations: &mut Annotations, pod: &Pod) -> Self {
-        let port =
-            annotations.with(PORT, |text| if text.contains(',') { Err(ONE_SERVICE.into()) } else { pod.port(text) });
+        let port = annotations
+            .with(SERVICE_PORT, |text| if text.contains(',') { Err(ONE_SERVICE.into()) } else { pod.port(text) });
         let port = port.or_else(|| pod.spec.containers.first()?.tcp_ports().next());
         Self {
             name: name(annotations, pod),

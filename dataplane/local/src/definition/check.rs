@@ -5,9 +5,8 @@ use std::time::Duration;
 use legation_hcl::{Decode, Fields, Input, format_duration};
 use legation_proto::{Credential, Health, LIVENESS_CHECK, Problems, Tenancy};
 
-use super::{Target, token, written_tenancy};
+use super::{Target, fields::bounded_text, token, written_tenancy};
 use crate::keys;
-use crate::limits::DEFINITION_BYTES;
 
 pub(crate) const NODE_MAINTENANCE: &str = "_node_maintenance";
 const SERVICE_MAINTENANCE_PREFIX: &str = "_service_maintenance:";
@@ -207,13 +206,6 @@ impl Decode for CheckDefinition {
 /// Reads a check's status. The empty string is critical.
 pub fn status(input: &Input) -> Option<Health> {
     if input.text()?.is_empty() { Some(Health::Critical) } else { input.parse() }
-}
-
-pub(super) fn bounded_text(input: &Input) -> Option<String> {
-    match input.text()? {
-        text if text.len() > DEFINITION_BYTES => input.fail(format!("is over {DEFINITION_BYTES} bytes")),
-        text => Some(text.to_owned()),
-    }
 }
 
 /// Reads a duration that is absent when zero, and raises it to `floor`.

@@ -10,7 +10,7 @@ use legation_hcl::{Fields, Input};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::TlsOptions;
-use super::check::bounded_text;
+use super::fields::bounded_text;
 
 /// What people type into a URL, and a request line cannot hold.
 const UNSAFE_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');

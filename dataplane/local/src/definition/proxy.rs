@@ -3,13 +3,9 @@
 use std::collections::BTreeMap;
 
 use legation_hcl::{Fields, Input};
-use legation_proto::free_value::Kind;
-use legation_proto::{
-    FreeList, FreeMap, FreeValue, MeshGateway, MeshGatewayMode, Proxy, Tenancy, Upstream, UpstreamKind,
-};
-use serde_json::Value as Json;
+use legation_proto::{FreeValue, MeshGateway, MeshGatewayMode, Proxy, Tenancy, Upstream, UpstreamKind};
 
-use super::service::{NO_SOCKETS, port};
+use super::fields::{NO_SOCKETS, free_map, port};
 use super::tenancy::under_keys;
 
 pub(super) fn proxy(input: &Input) -> Option<Proxy> {
@@ -58,23 +54,4 @@ fn mesh_gateway(fields: &mut Fields) -> Option<MeshGateway> {
 
 fn config(fields: &mut Fields) -> BTreeMap<String, FreeValue> {
     fields.with("config", free_map).unwrap_or_default()
-}
-
-pub(super) fn free_map(input: &Input) -> Option<BTreeMap<String, FreeValue>> {
-    input.map(|value| value.decode().map(free_value))
-}
-
-fn free_value(json: Json) -> FreeValue {
-    let kind = match json {
-        Json::Null => None,
-        Json::Bool(flag) => Some(Kind::Flag(flag)),
-        Json::Number(number) => number.as_i64().map(Kind::Integer).or_else(|| number.as_f64().map(Kind::Number)),
-        Json::String(text) => Some(Kind::Text(text)),
-        Json::Array(items) => Some(Kind::List(FreeList { items: items.into_iter().map(free_value).collect() })),
-        Json::Object(entries) => {
-            let entries = entries.into_iter().map(|(key, value)| (key, free_value(value))).collect();
-            Some(Kind::Map(FreeMap { entries }))
-        }
-    };
-    FreeValue { kind }
 }

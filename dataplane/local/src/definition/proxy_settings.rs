@@ -6,7 +6,7 @@ use legation_proto::{
     TransparentProxy,
 };
 
-use super::{proxy::free_map, service::port};
+use super::fields::{free_map, port};
 
 /// A proxy with those keys alone.
 pub(super) fn read(fields: &mut Fields) -> Proxy {

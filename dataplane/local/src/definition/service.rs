@@ -3,27 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use legation_hcl::{Decode, Fields, Input};
-use legation_proto::{Credential, Locality, Service, ServiceAddress, ServiceKind, Tenancy, Validate, Weights, names};
-use prost::Message;
+use legation_proto::{Credential, Locality, Service, ServiceAddress, ServiceKind, Tenancy, Weights};
 
-use super::{CheckDefinition, proxy::proxy, sidecar, written_tenancy};
-use crate::limits::DEFINITION_BYTES;
-
-pub(super) const NO_SOCKETS: &str = "Unix sockets are not supported";
+use super::{
+    CheckDefinition,
+    fields::{NO_SOCKETS, port, token},
+    proxy::proxy,
+    registration::Registration,
+    sidecar, written_tenancy,
+};
 
 /// A service of this node, with its checks and its sidecar.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceDefinition {
     pub(crate) main: Registration,
     pub(crate) sidecar: Option<Registration>,
-}
-
-/// One service and the checks that come with it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Registration {
-    pub(crate) service: Service,
-    pub(crate) checks: Vec<CheckDefinition>,
-    pub(crate) token: Option<Credential>,
 }
 
 /// A service as the catalog and transactions take it: named by `Service`, with no checks and no sidecar.
@@ -87,42 +81,6 @@ impl Decode for ServiceDefinition {
             Some(check) => input.fail(format!("two checks have the id {:?}", check.id)),
             None => Some(definition),
         }
-    }
-}
-
-impl Registration {
-    /// Gives the checks Consul's ids and names, where they have none of their own.
-    pub(super) fn name_checks(&mut self) {
-        let Service { id, name, .. } = &self.service;
-        let is_alone = self.checks.len() == 1;
-        for (check, number) in self.checks.iter_mut().zip(1..) {
-            check.service_id = id.clone();
-            if check.id.is_empty() {
-                check.id = if is_alone { format!("service:{id}") } else { format!("service:{id}:{number}") };
-            }
-            if check.name.is_empty() {
-                check.name = format!("Service '{name}' check");
-            }
-        }
-    }
-
-    /// Whether all that a part of it says of its tenancy is what the service says.
-    pub(super) fn has_the_tenancy(&self, written: &Option<Tenancy>) -> bool {
-        let own = self.service.tenancy.as_ref();
-        Tenancy::canonical(Tenancy::filled(written.as_ref(), own).as_ref()) == Tenancy::canonical(own)
-    }
-
-    pub(super) fn verify(&self, input: &Input) -> Option<()> {
-        let mut problems = self.service.problems();
-        if self.checks.iter().any(|check| !self.has_the_tenancy(&check.tenancy)) {
-            problems.push("a check inside a service cannot name another namespace or partition than it does".into());
-        }
-        problems.extend(self.checks.iter().flat_map(CheckDefinition::problems));
-        if self.service.encoded_len() > DEFINITION_BYTES {
-            problems.push(format!("the service is over {DEFINITION_BYTES} bytes"));
-        }
-        problems.iter().for_each(|problem| input.fault(problem));
-        problems.is_empty().then_some(())
     }
 }
 
@@ -220,22 +178,4 @@ fn weights(input: &Input) -> Option<Weights> {
 /// Reads the region and zone of a node or a service.
 pub fn locality(input: &Input) -> Option<Locality> {
     input.fields(|fields| Locality { region: fields.or_default("region"), zone: fields.or_default("zone") })
-}
-
-/// Reads a key that holds an ACL token's secret. An empty one is no token.
-pub fn token(fields: &mut Fields, key: &'static str) -> Option<Credential> {
-    let secret = fields.with(key, Input::text)?.trim();
-    (!secret.is_empty()).then(|| Credential::token(secret))
-}
-
-pub(super) fn only_default(fields: &mut Fields, key: &'static str, default: &str, reason: &str) {
-    if let Some(input) = fields.nonzero(key)
-        && input.text().is_some_and(|text| !names::same(text, default))
-    {
-        input.fault(reason);
-    }
-}
-
-pub(super) fn port(fields: &mut Fields, key: &'static str) -> u32 {
-    fields.or_default::<u16>(key).into()
 }

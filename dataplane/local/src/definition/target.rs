@@ -2,9 +2,8 @@
 
 use http::uri::Authority;
 use legation_hcl::{Fields, Input};
-use rustls::pki_types::ServerName;
 
-use super::HttpTarget;
+use super::{HttpTarget, fields::bounded_text, tls::TlsOptions};
 use crate::limits::DEFINITION_BYTES;
 
 /// The most that systemd allows a unit's name, and far more than Docker's ids and names need.
@@ -40,13 +39,6 @@ pub(crate) struct Endpoint {
     /// `host:port`.
     pub(crate) address: String,
     pub(crate) tls: Option<TlsOptions>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct TlsOptions {
-    /// The name to ask for and to verify, in place of the host.
-    pub(crate) server_name: Option<ServerName<'static>>,
-    pub(crate) skip_verify: bool,
 }
 
 /// A program to run.
@@ -106,16 +98,6 @@ impl Target {
     }
 }
 
-impl TlsOptions {
-    pub(super) fn read(fields: &mut Fields) -> Self {
-        let server_name = |input: Input| input.accept(ServerName::try_from(input.text()?.to_owned()));
-        Self {
-            server_name: fields.nonzero("tls_server_name").and_then(server_name),
-            skip_verify: fields.or_default("tls_skip_verify"),
-        }
-    }
-}
-
 fn tcp(fields: &mut Fields) -> Option<Target> {
     let (input, tls) = with_tls_switch(fields, "tcp", "tcp_use_tls", false)?;
     let address = host_and_port(&input, input.text()?)?;
@@ -127,7 +109,7 @@ fn tcp(fields: &mut Fields) -> Option<Target> {
 
 fn grpc(fields: &mut Fields) -> Option<Target> {
     let (input, tls) = with_tls_switch(fields, "grpc", "grpc_use_tls", false)?;
-    let text = super::check::bounded_text(&input)?;
+    let text = bounded_text(&input)?;
     let (address, service) = text.split_once('/').unwrap_or((&text, ""));
     Some(Target::Grpc { endpoint: http2_endpoint(&input, address, tls)?, service: service.to_owned() })
 }

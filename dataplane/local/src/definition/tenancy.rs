@@ -3,8 +3,6 @@
 use legation_hcl::Fields;
 use legation_proto::{Tenancy, names};
 
-use super::service::only_default;
-
 /// Reads the keys `namespace` and `partition`. What they leave unsaid is empty, for the request or the node to fill in.
 pub fn written_tenancy(fields: &mut Fields) -> Option<Tenancy> {
     under_keys(fields, "partition", "namespace")
@@ -30,4 +28,12 @@ pub(crate) fn other_partition(written: &Option<Tenancy>, own: &Option<Tenancy>) 
     let (named, own) = (&written.as_ref()?.partition, own.as_ref().map_or(names::DEFAULT, Tenancy::partition_name));
     (!named.is_empty() && !names::same(named, own))
         .then(|| format!("this node is in the partition {own:?}, so nothing on it can be in {named:?}"))
+}
+
+fn only_default(fields: &mut Fields, key: &'static str, default: &str, reason: &str) {
+    if let Some(input) = fields.nonzero(key)
+        && input.text().is_some_and(|text| !names::same(text, default))
+    {
+        input.fault(reason);
+    }
 }

@@ -8,17 +8,11 @@ use legation_proto::{ExposePath, Protocol, Service, names};
 use super::{Monitor, News};
 use crate::definition::{CheckKind, Endpoint, HttpTarget, Probe, Target};
 use crate::keys;
+use crate::state::Exposure;
 use crate::{Local, LocalState};
 
 const PORTS: RangeInclusive<u16> = 21500..=21755;
 const GRPC_HEALTH: &str = "/grpc.health.v1.Health/Check";
-
-/// Where a check is exposed.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Exposure {
-    proxy_id: String,
-    pub(crate) listener: SocketAddr,
-}
 
 impl Local {
     /// Runs the plain HTTP and gRPC checks of a proxy's service through ports at the proxy's address, and gives the

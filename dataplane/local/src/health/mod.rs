@@ -19,7 +19,6 @@ use crate::definition::{CheckDefinition, CheckKind};
 use crate::registry::{Edit, Origin, Owner};
 use crate::{Error, LocalState, keys};
 pub(crate) use alias::remote_verdict;
-pub(crate) use exposure::Exposure;
 pub(crate) use tracker::RESAVE_PERIOD;
 use tracker::Tracker;
 

@@ -8,8 +8,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
     fault::fault,
-    rendering::Pending,
-    scope::{Scope, text_of},
+    pending::{Pending, text_of},
+    scope::Scope,
 };
 use crate::source::{KV_PATH, LEAF_PATH, Source};
 

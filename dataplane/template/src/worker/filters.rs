@@ -11,7 +11,13 @@ use legation_hcl::Kind;
 use minijinja::{AutoEscape, Environment, Error, State, Value, value::Kwargs};
 use regex_lite::Regex;
 
-use super::{document, fault::fault, helpers::text_or_bytes, rendering::Pending, scope::text_of, xml};
+use super::{
+    document,
+    fault::fault,
+    helpers::text_or_bytes,
+    pending::{Pending, text_of},
+    xml,
+};
 
 const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,

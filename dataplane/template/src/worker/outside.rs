@@ -6,8 +6,8 @@ use minijinja::{Environment, Error, State, Value, value::Kwargs};
 
 use super::{
     fault::fault,
-    rendering::Pending,
-    scope::{Scope, text_of},
+    pending::{Pending, text_of},
+    scope::Scope,
 };
 use crate::{
     limits::{LONGEST_TIME, SHORTEST_REFRESH},

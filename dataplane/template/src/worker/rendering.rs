@@ -2,20 +2,18 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fmt, mem,
+    mem,
     sync::Arc,
 };
 
-use minijinja::{
-    Error, Value,
-    value::{Object, Serde},
-};
+use minijinja::{Error, Value, value::Serde};
 use parking_lot::Mutex;
 
 use super::{
     document,
     fault::{describe, fault},
     helpers::text_or_bytes,
+    pending::Pending,
     scope::Scope,
 };
 use crate::{
@@ -43,31 +41,6 @@ impl Store {
 
     pub(super) fn forget(&self, source: &Source) {
         self.0.lock().remove(source);
-    }
-}
-
-/// Stands in for what has not arrived. It is empty, and so is all that is in it, so that a template runs on and
-/// names as many of its sources as it can at once.
-#[derive(Debug)]
-pub(super) struct Pending;
-
-impl Pending {
-    pub(super) fn value() -> Value {
-        Value::from_object(Self)
-    }
-
-    pub(super) fn is(value: &Value) -> bool {
-        value.downcast_object_ref::<Self>().is_some()
-    }
-}
-
-impl Object for Pending {
-    fn get_value(self: &Arc<Self>, _: &Value) -> Option<Value> {
-        Some(Self::value())
-    }
-
-    fn render(self: &Arc<Self>, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
     }
 }
 

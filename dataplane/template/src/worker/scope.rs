@@ -12,7 +12,8 @@ use super::{
     catalog,
     fault::fault,
     filters, outside,
-    rendering::{Pending, Rendering},
+    pending::{Pending, text_of},
+    rendering::Rendering,
 };
 use crate::{limits::RENDER_STRING_DEPTH, protocol::Escape, source::Source};
 
@@ -141,16 +142,6 @@ impl Scope {
         let rendered = rendered.map_err(|error| fault("in render_string").with_source(error))?;
         state.consume_fuel(rendered.state().fuel_levels().unwrap_or_default().0)?;
         Ok(Value::from_safe_string(rendered.into_output()))
-    }
-}
-
-/// An argument that has to be text or a number. It is absent if it has not arrived.
-pub(super) fn text_of(argument: &Value) -> Result<Option<String>, Error> {
-    match argument.as_str() {
-        Some(text) => Ok(Some(text.into())),
-        None if argument.is_number() => Ok(Some(argument.to_string())),
-        None if Pending::is(argument) => Ok(None),
-        None => Err(fault(format!("expected text, and this is {}", argument.kind()))),
     }
 }
 
