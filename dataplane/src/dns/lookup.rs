@@ -6,14 +6,12 @@ use hickory_proto::rr::Name;
 use legation_proto::{Query, names, query::Kind};
 
 use super::{
-    place::{self, MARKS, Place},
+    place::{self, KINDS, MARKS, Place},
     records::Zone,
 };
 
 /// In `_web._tcp.service.consul`, the protocol that stands for any tag. Any other protocol is a tag.
 const ANY_TAG: &str = "tcp";
-
-pub(super) const KINDS: [&str; 7] = ["service", "connect", "ingress", "virtual", "query", "node", "addr"];
 
 /// The meaning of a name. Names in it are folded.
 #[derive(Debug, PartialEq, Eq)]

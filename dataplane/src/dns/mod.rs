@@ -15,6 +15,7 @@ mod tally;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod udp;
 mod wire;
 

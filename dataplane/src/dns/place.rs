@@ -3,10 +3,13 @@
 
 use legation_proto::Tenancy;
 
-use super::{lookup::KINDS, records::Zone};
+use super::records::Zone;
 
 /// Each marks the label before it.
 pub(super) const MARKS: [&str; 5] = ["ns", "ap", "peer", "sg", "dc"];
+
+/// The labels that say what is looked up.
+pub(super) const KINDS: [&str; 7] = ["service", "connect", "ingress", "virtual", "query", "node", "addr"];
 
 /// Where a name says to look.
 #[derive(Debug, Default, PartialEq, Eq)]

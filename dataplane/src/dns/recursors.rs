@@ -17,7 +17,10 @@ use tokio::{
     time::timeout,
 };
 
-use super::{DnsConfig, tcp, udp::UNFRAGMENTED_BYTES, wire::Transport};
+use super::{
+    DnsConfig,
+    transport::{Transport, UNFRAGMENTED_BYTES, write_message},
+};
 
 /// The reply of the first recursor that has an answer, or knows that there is none.
 ///
@@ -57,7 +60,7 @@ async fn exchange(recursor: SocketAddr, query: &Message, transport: Transport) -
     let packet = query.to_vec().map_err(io::Error::other)?;
     let Transport::Udp(largest) = transport else {
         let mut stream = TcpStream::connect(recursor).await?;
-        tcp::write_message(&mut stream, &packet).await?;
+        write_message(&mut stream, &packet).await?;
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
         let code = code_if_it_answers(&reply, query).ok_or_else(|| io::Error::other("it answers another question"))?;

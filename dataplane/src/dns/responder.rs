@@ -16,7 +16,8 @@ use super::{
     records::Zone,
     recursors,
     resolve::{Catalog, NotLoaded, Recipe, Resolution, Resolver, Rows},
-    wire::{Request, Transport},
+    transport::Transport,
+    wire::Request,
 };
 
 /// How long a query waits for its data. It is below the time after which resolvers give up and ask again.

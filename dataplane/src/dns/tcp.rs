@@ -4,7 +4,7 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
@@ -13,7 +13,7 @@ use tokio::{
 use super::{
     responder::{Responder, Response},
     tally,
-    wire::Transport,
+    transport::{Transport, write_message},
 };
 
 /// More clients than this wait in the kernel's queue.
@@ -57,11 +57,6 @@ async fn converse(connection: TcpStream, responder: Arc<Responder>) -> io::Resul
         timeout(IDLE_TIMEOUT, write_message(&mut writer, &reply)).await??;
     }
     Ok(())
-}
-
-pub(super) async fn write_message(writer: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io::Result<()> {
-    let length = u16::try_from(message.len()).map_err(io::Error::other)?;
-    writer.write_all(&[&length.to_be_bytes(), message].concat()).await
 }
 
 async fn read_query(reader: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {

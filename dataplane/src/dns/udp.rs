@@ -13,7 +13,7 @@ use tokio::{io::Interest, net::UdpSocket};
 use super::{
     responder::{Responder, Response},
     tally,
-    wire::Transport,
+    transport::{Transport, UNFRAGMENTED_BYTES},
 };
 
 /// The kernel may hand over several datagrams from one sender at once, up to this size in all.
@@ -22,8 +22,6 @@ const RECEIVE_BYTES: usize = 64 * 1024;
 const BURST: usize = 32;
 /// The most that one datagram holds.
 const DATAGRAM_BYTES: u16 = 65_507;
-/// The most that every IPv6 path carries in one piece.
-pub(super) const UNFRAGMENTED_BYTES: u16 = 1232;
 
 /// A socket that replies from the address that was asked.
 pub(super) struct Socket {

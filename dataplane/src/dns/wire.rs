@@ -8,7 +8,7 @@ use hickory_proto::{
     serialize::binary::{BinDecodable, BinEncoder, NameEncoding},
 };
 
-use super::{DnsConfig, lookup::Lookup, ready_made::Sample, resolve::Resolution};
+use super::{DnsConfig, lookup::Lookup, ready_made::Sample, resolve::Resolution, transport::Transport};
 
 /// The size of a UDP reply without EDNS.
 const CLASSIC_BYTES: u16 = 512;
@@ -25,13 +25,6 @@ const ANSWER_COUNT_AT: usize = 6;
 const ADDITIONAL_COUNT_AT: usize = 10;
 /// An OPT record with no options, which is all that a reply has.
 const EDNS_BYTES: usize = 11;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Transport {
-    /// With the size of the largest datagram that can be sent to the client.
-    Udp(u16),
-    Tcp,
-}
 
 /// A sound question that the zone or a recursor can answer.
 #[derive(Debug)]

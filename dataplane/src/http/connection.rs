@@ -28,17 +28,15 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Context, Options, cross_site,
     error::Error,
+    limits::{CLOSING_TIME, MAX_STREAMS},
     listener::Stream,
     paced::Paced,
     patience::{PATIENCE, Patient, Turn},
     reply::{Outgoing, Reply},
     routes,
-    server::MAX_STREAMS,
     upload::Upload,
 };
 
-/// How long a closing connection is given to finish.
-pub(super) const CLOSING_TIME: Duration = Duration::from_secs(2);
 /// A request line and its headers.
 const HEAD_BYTES: u32 = 64 * 1024;
 /// Long enough that no client which calls on a timer finds its connection closing under it.

@@ -1,56 +1,24 @@
 //! Guarding what this dataplane answers by itself, which no server gets to check.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 use legation_local::{Caller, Local};
 use legation_proto::{
-    Access, AclMode, Credential, Permissions, Refusal, Subject,
+    Access, AclMode, Credential, Permissions, Subject,
     acl::{Authorizer, Permission},
 };
-use legation_uplink::{Slot, Tokens, Uplink};
+use legation_uplink::{Slot, Uplink};
 
 use super::{
     error::{Error, Result},
+    presented::{Presented, Verdict},
     read::Wait,
     reply::Reply,
     request::Request,
 };
 
 const FILTERED: HeaderName = HeaderName::from_static("x-consul-results-filtered-by-acls");
-
-type Verdict<T = ()> = std::result::Result<T, Refusal>;
-
-/// A request's token for as long as the request lasts, in which time the default one may be replaced.
-pub(super) struct Presented {
-    pub(super) uplink: Uplink,
-    /// Present if the default token stands in.
-    tokens: Option<Tokens>,
-}
-
-impl Presented {
-    /// Waits until the default token stands in and is another one, and gives its handle.
-    pub(super) async fn swapped(&self) -> Uplink {
-        match &self.tokens {
-            Some(tokens) => {
-                let swapped = tokens.swapped(Slot::Default, &self.uplink.in_datacenter("")).await;
-                swapped.in_datacenter(&self.uplink.credential().datacenter)
-            }
-            None => pending().await,
-        }
-    }
-
-    /// Waits until it no longer passes `question`.
-    pub(super) async fn refused(mut self, question: impl Fn(&Authorizer) -> Verdict) -> Refusal {
-        loop {
-            self.uplink = tokio::select! {
-                biased;
-                swapped = self.swapped() => swapped,
-                refusal = self.uplink.permit().lost(&question) => return refusal,
-            };
-        }
-    }
-}
 
 impl Request {
     pub(super) fn presented(&self) -> Presented {

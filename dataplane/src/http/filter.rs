@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use legation_proto::Instance;
 use serde::Serialize;
 
 use super::{
     error::{Error, Result},
-    json::{HealthInstance, specimen},
     request::Request,
 };
 
@@ -41,21 +39,5 @@ impl Filter {
     /// The same, for the values of a map.
     pub(super) fn keep_values<K: Ord, J: Serialize>(&self, shown: impl Iterator<Item = (K, J)>) -> BTreeMap<K, J> {
         shown.filter(|(_, row)| self.admits(|| row)).collect()
-    }
-}
-
-/// An expression about an instance, as `/v1/health/service` shows it.
-pub(crate) struct InstanceFilter<'a> {
-    filter: legation_filter::Filter,
-    datacenter: &'a str,
-}
-
-impl<'a> InstanceFilter<'a> {
-    pub(crate) fn parse(text: &str, datacenter: &'a str) -> std::result::Result<Self, legation_filter::Error> {
-        Ok(Self { filter: legation_filter::Filter::parse(text, &specimen::health_instance())?, datacenter })
-    }
-
-    pub(crate) fn admits(&self, instance: &Instance) -> bool {
-        self.filter.admits(&HealthInstance::new(instance, self.datacenter))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! `server` accepts connections, `connection` speaks HTTP on each, and `routes` picks a handler, one file of `api` for
 //! each area. A handler takes a `Request`, goes to the cluster through `read` or `write`, and makes a `Reply` out of
-//! the types in `json`.
+//! the types in `crate::json`.
 
 mod api;
 mod body;
@@ -13,13 +13,15 @@ mod error;
 mod filter;
 mod guard;
 mod gzip;
-mod json;
+mod limits;
 mod listener;
+mod metrics;
 mod near;
 mod options;
 mod paced;
 mod params;
 mod patience;
+mod presented;
 mod read;
 mod reply;
 mod request;
@@ -40,7 +42,6 @@ use legation_uplink::{Tokens, Uplink};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::api::telemetry::own_metrics;
 pub use self::{
     api::event::Inbox,
     guard::Guard,
@@ -49,7 +50,8 @@ pub use self::{
     server::serve,
     tls::{Tls, TlsError, TlsFiles},
 };
-pub(crate) use self::{filter::InstanceFilter, request::token_in, within::Within};
+pub(crate) use self::{api::telemetry::own_metrics, metrics::measure};
+pub(crate) use self::{request::token_in, within::Within};
 use crate::{
     mesh::{Envoys, Leaves},
     token_store::TokenStore,

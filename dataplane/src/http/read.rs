@@ -14,7 +14,7 @@ use legation_uplink::{Answer, Consistency, Reading, Uplink, Watch};
 
 use self::blocking::Seen;
 pub(super) use self::{blocking::Wait, mode::Mode, stream::Streamed};
-use super::{api::acl::caller::default_policy, error::Result, reply::Reply, request::Request};
+use super::{error::Result, reply::Reply, request::Request};
 
 pub(super) const INDEX: HeaderName = HeaderName::from_static("x-consul-index");
 const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-consul-knownleader");
@@ -160,4 +160,8 @@ fn rendered(reading: Reading, render: &impl Fn(&Answer) -> Reply) -> (Reading, R
 
 fn word(condition: bool, yes: &'static str, no: &'static str) -> HeaderValue {
     HeaderValue::from_static(if condition { yes } else { no })
+}
+
+pub(super) fn default_policy(mode: AclMode) -> &'static str {
+    if mode == AclMode::Deny { "deny" } else { "allow" }
 }

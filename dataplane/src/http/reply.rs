@@ -9,10 +9,12 @@ use http::{
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use legation_proto::Refusal;
+use legation_uplink::Entry;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 
-use super::{gzip, json};
+use super::gzip;
+use crate::json;
 
 const JSON: &str = "application/json";
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
@@ -52,6 +54,19 @@ impl Reply {
     /// JSON that is rendered already.
     pub(super) fn rendered(json: Bytes) -> Self {
         Self::of(JSON, Content::Whole(json))
+    }
+
+    /// A list of rows. Each is rendered once for as long as it is unchanged, so a repeated read only joins bytes.
+    pub(super) fn list<'a, T: 'a, J: Serialize>(
+        rows: impl IntoIterator<Item = (&'a Entry, &'a T)>,
+        shape: impl Fn(&'a T) -> J,
+    ) -> Self {
+        Self::join(rows.into_iter().map(|(entry, row)| entry.json(|| json::render(&shape(row)))))
+    }
+
+    /// A list of values that are rendered already.
+    pub(super) fn join<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Self {
+        Self::rendered(json::joined(items))
     }
 
     /// A body of another type.
@@ -155,6 +170,13 @@ mod tests {
         let response = Reply::empty().warnings(vec!["x".repeat(9000); 100]).into_response();
         let lengths: Vec<_> = response.headers().get_all(WARNING).iter().map(HeaderValue::len).collect();
         assert_eq!(lengths, [WARNING_BYTES + r#"299 legation """#.len(); MAX_WARNINGS]);
+    }
+
+    #[test]
+    fn joined_items_are_a_list() {
+        let items = [json::render(&1), json::render(&"a")];
+        assert!(Reply::join(&items).says_the_same_as(&Reply::json(&(1, "a"))));
+        assert!(Reply::join(&[]).says_the_same_as(&Reply::json(&[0; 0])));
     }
 
     #[test]

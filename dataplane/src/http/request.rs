@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
-use legation_proto::{Credential, Refusal, Tenancy, names};
+use legation_proto::{
+    Credential, Refusal, Tenancy,
+    names::{self, WILDCARD},
+};
 use legation_uplink::{Slot, Uplink};
 use tokio_util::sync::CancellationToken;
 
@@ -12,9 +15,7 @@ use super::{
     body::Body,
     error::{Error, Result},
     params::Params,
-    tenancy,
     upload::Upload,
-    within::KeptByClient,
 };
 
 /// A request that has found its route.
@@ -52,7 +53,7 @@ impl Request {
         let params = Params::parse(head.uri.query().unwrap_or_default());
         let values =
             |name| head.headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let named_tenancy = tenancy::named_by(&params, &head.headers)?;
+        let named_tenancy = tenancy_named_by(&params, &head.headers)?;
         // Clients add their datacenter to every request, but an agent is only ever this one.
         let named_datacenter = params.text("dc").filter(|_| !head.uri.path().starts_with("/v1/agent/"));
         let named_datacenter = names::fold(named_datacenter.unwrap_or_default());
@@ -153,5 +154,48 @@ pub(crate) fn token_in(headers: &HeaderMap) -> &str {
 impl Context {
     pub(super) fn known_datacenter(&self) -> Option<String> {
         self.uplink.watch_status().borrow().datacenter.as_ref().or(self.datacenter.as_ref()).cloned()
+    }
+}
+
+/// Marks a request whose client keeps the answer, so that no view need keep it decoded and rendered too.
+#[derive(Clone)]
+pub(super) struct KeptByClient;
+
+/// What a request's parameters and headers name.
+fn tenancy_named_by(params: &Params, headers: &HeaderMap) -> Result<Option<Tenancy>> {
+    let name = |what: &'static str, param, header: &'static str| {
+        let in_header = || headers.get(header).map(|value| value.to_str().unwrap_or("?"));
+        let given = params.all(param).chain(params.all(what)).map(str::trim).find(|name| !name.is_empty());
+        match given.or_else(in_header).unwrap_or_default().trim() {
+            "" => Ok(""),
+            WILDCARD if what == "namespace" => Ok(WILDCARD),
+            name => Tenancy::require_name(what, name).map(|()| name),
+        }
+    };
+    let partition = name("partition", "partition", "x-consul-partition")?;
+    Ok(Tenancy::written(partition, name("namespace", "ns", "x-consul-namespace")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn named(query: &str, namespace: &'static str) -> std::result::Result<Option<Tenancy>, String> {
+        let headers = HeaderMap::from_iter([("x-consul-namespace".parse().unwrap(), namespace.parse().unwrap())]);
+        tenancy_named_by(&Params::parse(query), &headers).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_parameter_wins_over_a_header_unless_it_is_empty() {
+        assert_eq!(named("ns=a&partition=east", "b"), Ok(Tenancy::written("east", "a")));
+        assert_eq!(named("ns=&partition=", "b"), Ok(Tenancy::written("", "b")));
+        assert_eq!(named("", ""), Ok(None));
+    }
+
+    #[test]
+    fn only_a_namespace_may_be_a_wildcard() {
+        assert_eq!(named("ns=*", ""), Ok(Tenancy::written("", "*")));
+        assert!(named("partition=*", "").unwrap_err().starts_with(r#"the partition "*" must be"#));
+        assert!(named("", "a/b").unwrap_err().starts_with(r#"the namespace "a/b" must be"#));
     }
 }

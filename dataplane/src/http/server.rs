@@ -18,14 +18,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, Listener, LiveOptions,
-    connection::{CLOSING_TIME, Connection, turn_away},
+    connection::{Connection, turn_away},
     error::Error,
+    limits::{CLOSING_TIME, MAX_CONNECTIONS, MAX_STREAMS},
     listener::Accepted,
 };
 
-const MAX_CONNECTIONS: usize = 16 * 1024;
-/// Over all HTTP/2 connections. A request costs about as much there as a connection does in HTTP/1.
-pub(super) const MAX_STREAMS: usize = MAX_CONNECTIONS;
 /// How many connections beyond the limit are kept just long enough to be told of it.
 const MAX_TURNED_AWAY: usize = 64;
 /// The open files that are left to the link, DNS, checks and the disk.

@@ -5,30 +5,13 @@
 
 use std::borrow::Cow;
 
-use http::HeaderMap;
 use legation_proto::{Change, Op, Query, Tenancy, names::WILDCARD, query::Kind};
 use legation_resources::hooks_of;
 
 use super::{
     error::{Error, Result},
-    params::Params,
     request::Request,
 };
-
-/// What a request's parameters and headers name.
-pub(super) fn named_by(params: &Params, headers: &HeaderMap) -> Result<Option<Tenancy>> {
-    let name = |what: &'static str, param, header: &'static str| {
-        let in_header = || headers.get(header).map(|value| value.to_str().unwrap_or("?"));
-        let given = params.all(param).chain(params.all(what)).map(str::trim).find(|name| !name.is_empty());
-        match given.or_else(in_header).unwrap_or_default().trim() {
-            "" => Ok(""),
-            WILDCARD if what == "namespace" => Ok(WILDCARD),
-            name => Tenancy::require_name(what, name).map(|()| name),
-        }
-    };
-    let partition = name("partition", "partition", "x-consul-partition")?;
-    Ok(Tenancy::written(partition, name("namespace", "ns", "x-consul-namespace")?))
-}
 
 impl Request {
     /// The tenancy that the request is about, in canonical form. Its namespace may be `*`.
@@ -115,29 +98,5 @@ impl Namespaces {
     /// The key of a service or a check in a map, where the ids of several namespaces must be told apart.
     pub(super) fn map_key<'a>(&self, tenancy: &Option<Tenancy>, id: &'a str) -> Cow<'a, str> {
         if self.are_all() { legation_local::qualified(tenancy, id).into() } else { id.into() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn named(query: &str, namespace: &'static str) -> std::result::Result<Option<Tenancy>, String> {
-        let headers = HeaderMap::from_iter([("x-consul-namespace".parse().unwrap(), namespace.parse().unwrap())]);
-        named_by(&Params::parse(query), &headers).map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn a_parameter_wins_over_a_header_unless_it_is_empty() {
-        assert_eq!(named("ns=a&partition=east", "b"), Ok(Tenancy::written("east", "a")));
-        assert_eq!(named("ns=&partition=", "b"), Ok(Tenancy::written("", "b")));
-        assert_eq!(named("", ""), Ok(None));
-    }
-
-    #[test]
-    fn only_a_namespace_may_be_a_wildcard() {
-        assert_eq!(named("ns=*", ""), Ok(Tenancy::written("", "*")));
-        assert!(named("partition=*", "").unwrap_err().starts_with(r#"the partition "*" must be"#));
-        assert!(named("", "a/b").unwrap_err().starts_with(r#"the namespace "a/b" must be"#));
     }
 }

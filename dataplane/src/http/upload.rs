@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::{runtime::Handle, time::timeout};
 
-use super::connection::CLOSING_TIME;
+use super::limits::CLOSING_TIME;
 
 /// Dropping an unread HTTP/2 body resets its stream, and some clients then lose the refusal that came just before.
 pub(super) struct Upload {

@@ -9,7 +9,7 @@ use legation_template::{Api, ApiReply};
 use legation_uplink::Slot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, error::Error, read::INDEX, reply::Reply, routes, upload::Upload};
+use super::{Context, error::Error, read::INDEX, reply::Reply, request::KeptByClient, routes, upload::Upload};
 
 const MEMBERS: &str = "/v1/agent/members";
 const METRICS: &str = "/v1/agent/metrics";
@@ -17,10 +17,6 @@ const METRICS: &str = "/v1/agent/metrics";
 const NEVER_BLOCKING: [&str; 4] = ["/v1/catalog/datacenters", "/v1/agent/self", MEMBERS, METRICS];
 /// For what no event announces: gauges, and the servers of other datacenters.
 const SAMPLING_PERIOD: Duration = Duration::from_secs(15);
-
-/// Marks a request whose client keeps the answer, so that no view need keep it decoded and rendered too.
-#[derive(Clone)]
-pub(super) struct KeptByClient;
 
 /// The routes, for a caller in this process.
 pub(crate) struct Within(pub(crate) Arc<Context>);

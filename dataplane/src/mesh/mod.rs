@@ -2,6 +2,7 @@
 
 mod envoy;
 mod leaves;
+mod missing;
 mod proxycfg;
 mod rollout;
 
@@ -15,6 +16,7 @@ use legation_xds::Bootstrap;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::service::Routes;
 
 use self::envoy::Envoy;
 pub use self::envoy::{EnvoyConfig, EnvoyError, ExecEnvoy};
@@ -22,7 +24,6 @@ pub use self::leaves::{Holder, Leaf, LeafWatch, Leaves};
 use self::proxycfg::{LocalProxies, Sources};
 pub(crate) use self::proxycfg::{Preview, Subset, nearness, preview};
 pub use self::rollout::Envoys;
-use crate::{http::LiveOptions, resource_service};
 
 /// The mesh's settings.
 #[derive(Clone, Debug)]
@@ -31,12 +32,12 @@ pub struct MeshConfig {
     pub default_bind: IpAddr,
     /// The Envoy to run, if any. Every local proxy is served by xDS either way.
     pub envoy: Option<EnvoyConfig>,
-    /// Those of the HTTP API, which also say who may write through the resource service.
-    pub api: LiveOptions,
-    /// Where that API is served.
+    /// Where the HTTP API is served.
     pub api_ports: Vec<u16>,
     /// Nothing is served until this is cancelled, since Envoy would be refused for want of a token.
     pub first_login: CancellationToken,
+    /// Where the progress of the Envoy shows.
+    pub readiness: Readiness,
 }
 
 /// The running xDS server and Envoy. Dropping it stops both.
@@ -50,7 +51,8 @@ pub struct Mesh {
 }
 
 impl Mesh {
-    /// Serves xDS and the resource service on `xds`, and starts the Envoy, whose progress shows in `readiness`. It waits for no server.
+    /// Serves xDS on `xds`, and starts the Envoy. It waits for no server.
+    /// `others` makes the services that share the port, which are given the token that stops them.
     pub async fn start(
         config: MeshConfig,
         xds: TcpListener,
@@ -58,26 +60,24 @@ impl Mesh {
         tokens: Tokens,
         local: Local,
         leaves: Leaves,
-        readiness: &Readiness,
+        others: impl FnOnce(CancellationToken) -> Routes + Send + 'static,
     ) -> Result<Self, EnvoyError> {
         let xds_address = xds.local_addr().map_err(EnvoyError::Start)?;
         let admin_port = config.envoy.as_ref().map(|envoy| envoy.admin.port());
         let own_ports = config.api_ports.into_iter().chain([xds_address.port()]).chain(admin_port).collect();
         let sources = Sources { uplink, tokens, local, leaves, default_bind: config.default_bind, own_ports };
         let envoy = match config.envoy {
-            Some(config) => {
-                let sidecar = sources.sidecar(&config.proxy_id)?;
-                Some(Envoy::start(config, &sidecar, xds_address, readiness).await?)
+            Some(envoy) => {
+                let sidecar = sources.sidecar(&envoy.proxy_id)?;
+                Some(Envoy::start(envoy, &sidecar, xds_address, &config.readiness).await?)
             }
             None => None,
         };
         let stop = CancellationToken::new();
-        let (uplink, tokens, stop_watches) = (sources.uplink.clone(), sources.tokens.clone(), stop.clone());
-        let partition = sources.local.node().tenancy.clone().unwrap_or_default().partition;
-        let resources = || resource_service::routes(uplink, tokens, config.api, partition, stop_watches);
+        let stop_others = stop.clone();
         let envoys = Envoys::new(envoy.as_ref().map(Envoy::admin));
         let proxies = LocalProxies::new(sources, envoy.as_ref().map(Envoy::tracker), envoys.clone());
-        let serving = legation_xds::serve(xds, proxies, resources, stop.clone());
+        let serving = legation_xds::serve(xds, proxies, || others(stop_others), stop.clone());
         let xds_ended = CancellationToken::new();
         let ending = xds_ended.clone().drop_guard();
         let first_login = stop.clone().run_until_cancelled_owned(config.first_login.cancelled_owned());

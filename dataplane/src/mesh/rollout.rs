@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::progress::Progress;
 use super::envoy::Admin;
-use super::proxycfg::Missing;
+use super::missing::Missing;
 
 const WARMING_POLL: Duration = Duration::from_millis(25);
 /// What an inquiry gets, however little patience is left when it arrives.

@@ -4,17 +4,25 @@ use std::{path::Path, sync::Arc};
 
 use futures_util::FutureExt;
 use legation_host::Readiness;
+use legation_local::Local;
 use legation_uplink::{Enrolment, Slot, Tokens, Uplink};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::tasks::Tasks;
-use crate::{config::AclConfig, login::AutoLogin, mesh::Leaves, token_store::TokenStore};
+use crate::{
+    config::AclConfig,
+    http::{Context, Inbox},
+    login::AutoLogin,
+    mesh::Leaves,
+    token_store::TokenStore,
+};
 
 pub(super) struct Credentials {
-    pub(super) tokens: Tokens,
-    pub(super) token_store: Arc<TokenStore>,
-    pub(super) login: Option<AutoLogin>,
-    pub(super) leaves: Leaves,
+    tokens: Tokens,
+    token_store: Arc<TokenStore>,
+    login: Option<AutoLogin>,
+    leaves: Leaves,
 }
 
 impl Credentials {
@@ -34,6 +42,35 @@ impl Credentials {
         let login = login.map(|login| AutoLogin::open(login, uplink.clone(), tokens.clone(), data_dir, readiness));
         let leaves = Leaves::open(uplink.clone(), tokens.clone(), data_dir);
         Self { tokens, token_store, login, leaves }
+    }
+
+    /// What the routes need, in a process with no xDS, no UI and nothing to reload.
+    pub(super) fn into_context(
+        self,
+        uplink: Uplink,
+        local: Local,
+        readiness: Readiness,
+        acl: &AclConfig,
+        datacenter: Option<String>,
+    ) -> (Context, Option<AutoLogin>) {
+        let Self { tokens, token_store, login, leaves } = self;
+        let context = Context {
+            uplink,
+            tokens,
+            token_store,
+            acls_presumed_off: acl.presumed_off,
+            local,
+            leaves,
+            envoys: Default::default(),
+            datacenter,
+            xds: None,
+            serves_ui: false,
+            readiness,
+            events: Inbox::default(),
+            leave: CancellationToken::new(),
+            reloads: mpsc::channel(1).0,
+        };
+        (context, login)
     }
 }
 

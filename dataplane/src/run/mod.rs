@@ -27,7 +27,7 @@ use crate::{
     dns, http,
     login::AutoLogin,
     mesh::{Mesh, MeshConfig},
-    metrics,
+    resource_service,
 };
 use error::RunError;
 use link::{Credentials, spawn_link};
@@ -106,12 +106,19 @@ impl Dataplane {
         let (uplink, local) = restore(&config, &readiness)?;
         let data_dir = config.data_dir.as_deref();
         let token_folder = data_dir.filter(|_| config.acl.persists_tokens);
-        let Credentials { tokens, token_store, login, leaves } =
-            Credentials::open(&uplink, &config.acl, config.enrolment, data_dir, token_folder, &readiness);
+        let credentials = Credentials::open(&uplink, &config.acl, config.enrolment, data_dir, token_folder, &readiness);
+        let (bare, login) = credentials.into_context(
+            uplink.clone(),
+            local.clone(),
+            readiness.clone(),
+            &config.acl,
+            config.servers.datacenter,
+        );
+        let (tokens, leave) = (bare.tokens.clone(), bare.leave.clone());
         let reloader = Reloader {
             source,
             local: local.clone(),
-            token_store: token_store.clone(),
+            token_store: bare.token_store.clone(),
             dns: watch::Sender::new(Arc::new(config.dns)),
             api: http::LiveOptions::new(config.api.options),
             proxy_id: config.envoy.as_ref().map(|envoy| envoy.proxy_id.clone()),
@@ -125,54 +132,39 @@ impl Dataplane {
             first_login: AutoLogin::first_try(login.as_ref()),
             default_bind: config.node.address,
             envoy: config.envoy,
-            api: reloader.api.clone(),
             api_ports,
+            readiness: readiness.clone(),
         };
         let xds_address = xds.as_ref().and_then(|xds| xds.local_addr().ok());
         let mesh = match xds {
-            Some(xds) => Some(
-                Mesh::start(
-                    mesh_config,
-                    xds,
-                    uplink.clone(),
-                    tokens.clone(),
-                    local.clone(),
-                    leaves.clone(),
-                    &readiness,
+            Some(xds) => {
+                let resources = {
+                    let (uplink, tokens, options) = (uplink.clone(), tokens.clone(), reloader.api.clone());
+                    let partition = local.node().tenancy.clone().unwrap_or_default().partition;
+                    move |stop| resource_service::routes(uplink, tokens, options, partition, stop)
+                };
+                let leaves = bare.leaves.clone();
+                Some(
+                    Mesh::start(mesh_config, xds, uplink.clone(), tokens.clone(), local.clone(), leaves, resources)
+                        .await?,
                 )
-                .await?,
-            ),
+            }
             None => None,
         };
         info!(node = config.node.name, version = env!("CARGO_PKG_VERSION"), "serving {summary}");
 
-        let dataplane =
-            Self { readiness, uplink, tokens, local, mesh, leave: CancellationToken::new(), _pid_file: pid_file };
+        let dataplane = Self { readiness, uplink, tokens, local, mesh, leave, _pid_file: pid_file };
         let mut tasks = dataplane.spawn_core(login);
         let (reloads, requests) = mpsc::channel(1);
-        let context = http::Context {
-            uplink: dataplane.uplink.clone(),
-            tokens: dataplane.tokens.clone(),
-            token_store,
-            acls_presumed_off: config.acl.presumed_off,
-            local: dataplane.local.clone(),
-            leaves,
-            envoys: dataplane.mesh.as_ref().map(Mesh::envoys).unwrap_or_default(),
-            datacenter: config.servers.datacenter,
-            xds: xds_address,
-            serves_ui: config.api.serves_ui,
-            readiness: dataplane.readiness.clone(),
-            events: http::Inbox::default(),
-            leave: dataplane.leave.clone(),
-            reloads,
-        };
+        let envoys = dataplane.mesh.as_ref().map(Mesh::envoys).unwrap_or_default();
+        let context = http::Context { envoys, xds: xds_address, serves_ui: config.api.serves_ui, reloads, ..bare };
         if let Some((listener, admin)) = admin.zip(config.admin) {
             let envoy = dataplane.mesh.as_ref().and_then(Mesh::envoy_admin);
             tasks.spawn_until_stopped("admin", admin::serve_forever(listener, admin, envoy, context.clone()).map(Ok));
         }
         if config.statsd.is_on() {
             let (node, context) = (config.node.name.clone(), context.clone());
-            let pushing = async move { config.statsd.push_forever(&node, || metrics::measure(&context)).await };
+            let pushing = async move { config.statsd.push_forever(&node, || http::measure(&context)).await };
             tasks.spawn_until_stopped("statsd", pushing.map(Ok));
         }
         let rendering = Rendering::new(config.templates, Mode::Live, &context);

@@ -8,8 +8,7 @@ use legation_local::{DEFAULT_SIDECAR_PORTS, Local};
 use legation_template::{Config, Mode, Templates};
 use legation_uplink::Uplink;
 use rustix::process::Signal;
-use tokio::{sync::mpsc, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::timeout;
 
 use super::{
     error::RunError,
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     config::RenderConfig,
-    http::{Context, Inbox, Within},
+    http::{Context, Within},
     login::AutoLogin,
     mesh::ExecEnvoy,
 };
@@ -125,23 +124,6 @@ fn open(config: &RenderConfig) -> Result<(Context, Option<AutoLogin>), RunError>
         sidecar_ports: DEFAULT_SIDECAR_PORTS,
         checks: Default::default(),
     })?;
-    let Credentials { tokens, token_store, login, leaves } =
-        Credentials::open(&uplink, acl, enrolment.clone(), data_dir, None, &readiness);
-    let context = Context {
-        leaves,
-        uplink,
-        tokens,
-        token_store,
-        acls_presumed_off: acl.presumed_off,
-        local,
-        envoys: Default::default(),
-        datacenter: servers.datacenter.clone(),
-        xds: None,
-        serves_ui: false,
-        readiness,
-        events: Inbox::default(),
-        leave: CancellationToken::new(),
-        reloads: mpsc::channel(1).0,
-    };
-    Ok((context, login))
+    let credentials = Credentials::open(&uplink, acl, enrolment.clone(), data_dir, None, &readiness);
+    Ok(credentials.into_context(uplink, local, readiness, acl, servers.datacenter.clone()))
 }

@@ -22,7 +22,8 @@ use super::{
     ready_made::ReadyMade,
     records::Zone,
     resolve::{Catalog, NotLoaded, Recipe, Resolver, Rows},
-    wire::{Request, Transport},
+    transport::Transport,
+    wire::Request,
 };
 
 const UDP: Transport = Transport::Udp(u16::MAX);

@@ -18,11 +18,13 @@ use legation_uplink::Answer;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::Indexes,
-    reply::Reply,
-    request::Request,
 };
 
 /// A type of resource that has Consul's routes to create, read, list, update and delete it.

@@ -6,13 +6,16 @@ use legation_proto::{Access, AclMode};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use super::{acl::caller::default_policy, members::Member, status};
-use crate::http::{
-    error::{Error, Result},
+use super::{members::Member, status};
+use crate::{
+    http::{
+        error::{Error, Result},
+        params::Params,
+        read::default_policy,
+        reply::Reply,
+        request::Request,
+    },
     json::Place,
-    params::Params,
-    reply::Reply,
-    request::Request,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -9,14 +9,9 @@ use legation_uplink::Answer;
 use serde::Serialize;
 
 use self::decode::{Deregistration, Registration};
-use crate::http::{
-    error::Result,
+use crate::{
+    http::{error::Result, read::Mode, reply::Reply, request::Request, selection::Selection, tenancy::Namespaces},
     json::{self, specimen},
-    read::Mode,
-    reply::Reply,
-    request::Request,
-    selection::Selection,
-    tenancy::Namespaces,
 };
 
 pub(in crate::http) async fn register(mut request: Request) -> Result<Reply> {
@@ -41,7 +36,7 @@ pub(in crate::http) async fn nodes(request: Request) -> Result<Reply> {
         (request.datacenter().await?, Selection::by_node(&request.params).ordered(&request).await);
     let render = |answer: &Answer| {
         let admits = |node: &Node| selection.admits_node(node) && filter.admits(|| json::Node::new(node, &datacenter));
-        json::list(selection.pick(answer, admits), |node| json::Node::new(node, &datacenter))
+        Reply::list(selection.pick(answer, admits), |node| json::Node::new(node, &datacenter))
     };
     request.read(Query::new(Kind::Nodes(All {})), render).await
 }
@@ -109,7 +104,7 @@ async fn instances(request: &Request, mesh: bool) -> Result<Reply> {
         selection.admits_instance(instance) && filter.admits(|| json::CatalogInstance::new(instance, &datacenter))
     };
     let render = |answer: &Answer| {
-        json::list(selection.pick(answer, admits), |instance| json::CatalogInstance::new(instance, &datacenter))
+        Reply::list(selection.pick(answer, admits), |instance| json::CatalogInstance::new(instance, &datacenter))
     };
     let query = InstancesQuery { service: request.name.clone(), mesh, with_checks: false };
     request.read(Query::new(Kind::Instances(query)), render).await

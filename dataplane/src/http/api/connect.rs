@@ -11,11 +11,11 @@ pub(in crate::http) use self::configuration::{configuration, configure, rotate};
 use crate::{
     http::{
         error::{Error, Result},
-        json::{Indexes, Place, UnixTime, unless_empty},
         read::{INDEX, Mode, Wait},
         reply::Reply,
         request::Request,
     },
+    json::{Indexes, Place, UnixTime, unless_empty},
     mesh::{Holder, Leaf},
 };
 

@@ -5,12 +5,14 @@ use std::{future::pending, time::Duration};
 use http::StatusCode;
 use serde::Serialize;
 
-use crate::http::{
-    error::Result,
+use crate::{
+    http::{
+        error::Result,
+        read::{INDEX, Wait, with_leader},
+        reply::Reply,
+        request::Request,
+    },
     json::Empty,
-    read::{INDEX, Wait, with_leader},
-    reply::Reply,
-    request::Request,
 };
 
 /// The index of an answer that never changes.

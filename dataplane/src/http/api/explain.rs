@@ -15,12 +15,14 @@ use serde_json::{Value, json};
 
 use self::{caller::Caller, instances::Candidate};
 use super::intentions::{cite, ends_in_params, toward};
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        read::Mode,
+        reply::Reply,
+        request::Request,
+    },
     json::Place,
-    read::Mode,
-    reply::Reply,
-    request::Request,
 };
 
 #[derive(Serialize)]

@@ -8,17 +8,14 @@ use legation_uplink::Answer;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::http::{
-    error::Result,
-    json::{self, HealthInstance, Indexes, Place, UnixTime, is_zero},
-    reply::Reply,
-    request::Request,
-    selection::typed,
+use crate::{
+    http::{error::Result, reply::Reply, request::Request, selection::typed},
+    json::{HealthInstance, Indexes, Place, UnixTime, is_zero},
 };
 
 pub(in crate::http) async fn services(request: Request) -> Result<Reply> {
     let query = Query::new(Kind::GatewayServices(request.name.clone()));
-    request.read(query, |links| json::list(typed(links), Link::new)).await
+    request.read(query, |links| Reply::list(typed(links), Link::new)).await
 }
 
 pub(in crate::http) async fn federation_states(request: Request) -> Result<Reply> {

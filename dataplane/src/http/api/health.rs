@@ -4,13 +4,15 @@ use legation_proto::{All, Check, Health, Instance, Query, Resource, query::Kind}
 use legation_resources::mesh::SamenessGroup;
 use legation_uplink::Answer;
 
-use crate::http::{
-    error::{Error, Result},
-    filter::Filter,
+use crate::{
+    http::{
+        error::{Error, Result},
+        filter::Filter,
+        reply::Reply,
+        request::Request,
+        selection::Selection,
+    },
     json::{self, specimen},
-    reply::Reply,
-    request::Request,
-    selection::Selection,
 };
 
 pub(in crate::http) async fn node(request: Request) -> Result<Reply> {
@@ -97,7 +99,7 @@ async fn read_instances(request: &Request, query: Query) -> Result<Reply> {
     let mut wanted = Instances::of(request).await?;
     wanted.selection = wanted.selection.ordered(request).await;
     let render = |answer: &Answer| {
-        json::list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
+        Reply::list(wanted.selection.pick(answer, |instance| wanted.admits(instance)), |instance| wanted.show(instance))
     };
     let Some(name) = request.params.text("sameness-group") else { return request.read(query, render).await };
     if request.params.text("peer").is_some() {
@@ -131,7 +133,7 @@ async fn read_checks(
     let admits = |check: &Check| belongs(check) && filter.admits(|| json::Check::new(check));
     let render = |answer: &Answer| {
         if !selection.needs_nodes() {
-            return json::list(selection.pick(answer, admits), json::Check::new);
+            return Reply::list(selection.pick(answer, admits), json::Check::new);
         }
         let instances = selection.pick(answer, |instance| selection.admits_instance(instance));
         let checks = instances.into_iter().flat_map(|(_, instance)| &instance.checks).filter(|check| admits(check));

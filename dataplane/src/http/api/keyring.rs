@@ -8,11 +8,13 @@ use legation_proto::{
 use legation_resources::link::join_token_id;
 use serde::Serialize;
 
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::UnixTime,
-    reply::Reply,
-    request::Request,
 };
 
 #[derive(Serialize)]

@@ -6,12 +6,14 @@ use legation_proto::{KvEntry, KvVerb, Op, Query, limits::VALUE_BYTES, query::Kin
 use legation_uplink::Answer;
 use serde::Serialize;
 
-use crate::http::{
-    error::{Error, Result},
-    json::{self, Indexes, Place, is_zero},
-    reply::Reply,
-    request::Request,
-    selection::typed,
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+        selection::typed,
+    },
+    json::{Indexes, Place, is_zero},
 };
 
 #[derive(Serialize)]
@@ -107,7 +109,7 @@ fn require_key(request: &Request) -> Result<()> {
 }
 
 fn pairs(answer: &Answer) -> Reply {
-    if answer.is_empty() { missing() } else { json::list(typed(answer), Pair::new) }
+    if answer.is_empty() { missing() } else { Reply::list(typed(answer), Pair::new) }
 }
 
 fn raw_value(answer: &Answer) -> Reply {
@@ -134,6 +136,7 @@ fn cut_at_separator<'a>(keys: impl Iterator<Item = &'a str>, prefix: &str, separ
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json;
 
     #[test]
     fn a_separator_folds_the_keys_below_it() {

@@ -108,7 +108,7 @@ fn overlay(current: AutopilotConfiguration, input: &Input) -> Option<AutopilotCo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::http::{api::decoded, json};
+    use crate::{http::api::decoded, json};
 
     #[test]
     fn settings_that_are_not_given_are_kept() {

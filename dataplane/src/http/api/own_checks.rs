@@ -5,11 +5,9 @@ use legation_local::{CheckDefinition, key};
 use legation_proto::Health;
 
 use super::agent::removal;
-use crate::http::{
-    error::Result,
+use crate::{
+    http::{error::Result, reply::Reply, request::Request},
     json::{self, specimen},
-    reply::Reply,
-    request::Request,
 };
 
 pub(in crate::http) async fn list(request: Request) -> Result<Reply> {

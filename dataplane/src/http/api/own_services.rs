@@ -13,12 +13,14 @@ use super::{
     agent::{maintenance_reason, removal},
     tenancy::require_namespace,
 };
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        read::Wait,
+        reply::Reply,
+        request::Request,
+    },
     json::{self, specimen},
-    read::Wait,
-    reply::Reply,
-    request::Request,
 };
 
 const CONTENT_HASH: HeaderName = HeaderName::from_static("x-consul-contenthash");

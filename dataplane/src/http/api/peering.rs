@@ -17,11 +17,13 @@ use serde_json::json;
 
 use self::exports::Traded;
 pub(in crate::http) use self::exports::exported_services;
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::{Empty, Indexes, Place, UnixTime, is_zero, unless_empty},
-    reply::Reply,
-    request::Request,
 };
 
 pub(in crate::http) async fn generate_token(mut request: Request) -> Result<Reply> {

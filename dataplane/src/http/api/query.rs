@@ -13,12 +13,11 @@ use self::definition::{Dns, Shown};
 use crate::{
     http::{
         error::{Error, Result},
-        json,
         read::{Mode, consult},
         reply::Reply,
         request::Request,
     },
-    prepared,
+    json, prepared,
 };
 
 pub(in crate::http) async fn create(mut request: Request) -> Result<Reply> {

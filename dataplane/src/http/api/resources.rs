@@ -6,11 +6,13 @@ use legation_proto::{Change, Refusal};
 use legation_resource_api::{Decoder, DeleteRequest, Id, Listing, Lookup, Resource, Schema, Tenancy};
 use legation_uplink::Answer;
 
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json,
-    reply::Reply,
-    request::Request,
 };
 
 /// The key under which an answer keeps its list for a prefix. Other routes use its rows' own JSON for other shapes.

@@ -9,11 +9,13 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::config;
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::{Nanos, UnixTime},
-    reply::Reply,
-    request::Request,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

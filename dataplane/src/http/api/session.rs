@@ -12,12 +12,14 @@ use legation_uplink::Answer;
 use serde::Serialize;
 
 use super::catalog::decode::saturating_nanos;
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+        selection::typed,
+    },
     json::{self, Indexes, Place},
-    reply::Reply,
-    request::Request,
-    selection::typed,
 };
 
 const DEFAULT_LOCK_DELAY: Duration = Duration::from_secs(15);
@@ -75,7 +77,7 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
 async fn sessions(request: &Request, kind: Kind) -> Result<Reply> {
     let namespaces = request.namespaces();
     let render = |answer: &Answer| {
-        json::list(typed::<Session>(answer).filter(|(_, session)| namespaces.include(&session.tenancy)), Shown::new)
+        Reply::list(typed::<Session>(answer).filter(|(_, session)| namespaces.include(&session.tenancy)), Shown::new)
     };
     request.read(Query::new(kind), render).await
 }

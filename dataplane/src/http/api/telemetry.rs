@@ -17,11 +17,11 @@ use crate::{
     http::{
         Context,
         error::{Error, Result},
-        json::Empty,
+        metrics::measure,
         reply::{Reply, TEXT},
         request::Request,
     },
-    metrics::measure,
+    json::Empty,
 };
 
 /// What a Prometheus server lists among the types that it accepts.

@@ -10,11 +10,13 @@ use legation_resources::tenancy::{Namespace, Partition, no_namespace};
 use legation_uplink::{Answer, Consistency};
 use serde::Serialize;
 
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::{Indexes, Place, is_zero, unless_empty},
-    reply::Reply,
-    request::Request,
 };
 
 /// A namespace or a partition.

@@ -9,13 +9,15 @@ use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 use self::stays::Stays;
 use super::config;
-use crate::http::{
-    error::{Error, Result},
-    json::{self, Place, is_zero},
-    params::Params,
-    reply::Reply,
-    request::Request,
-    selection::typed,
+use crate::{
+    http::{
+        error::{Error, Result},
+        params::Params,
+        reply::Reply,
+        request::Request,
+        selection::typed,
+    },
+    json::{Place, is_zero},
 };
 
 const NANOS_PER_MILLI: i128 = 1_000_000;
@@ -79,7 +81,7 @@ pub(in crate::http) async fn list(request: Request) -> Result<Reply> {
             is_about && node.is_none_or(|node| names::same(node, &it.node)) && times.contains(&unix_nanos(it))
         };
         let wanted = Vec::from_iter(typed::<Transition>(answer).filter(|(_, it)| is_wanted(it)));
-        json::list(wanted.into_iter().rev().take(limit), shown)
+        Reply::list(wanted.into_iter().rev().take(limit), shown)
     };
     request.read(Query::new(Kind::Timeline(All {})), render).await
 }

@@ -10,12 +10,14 @@ use serde::Serialize;
 
 use self::decode::Operation;
 use super::kv::Pair;
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        read::{Mode, with_leader},
+        reply::Reply,
+        request::Request,
+    },
     json,
-    read::{Mode, with_leader},
-    reply::Reply,
-    request::Request,
 };
 
 const MAX_OPERATIONS: usize = 128;

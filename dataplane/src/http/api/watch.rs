@@ -8,12 +8,12 @@ use super::{health::Instances, kv::Pair};
 use crate::http::{
     error::{Error, Result},
     filter::Filter,
-    json::{self as shapes, specimen},
     read::Streamed,
     reply::Reply,
     request::Request,
     tenancy::Namespaces,
 };
+use crate::json::{self as shapes, specimen};
 use crate::near::OnNode;
 
 pub(in crate::http) async fn kv(request: Request) -> Result<Reply> {

@@ -4,7 +4,7 @@ use legation_proto::{Query, Refusal};
 use legation_uplink::{Consistency, Reading, Watch};
 
 use super::{Mode, watch};
-use crate::http::{door::Presented, error::Result, request::Request};
+use crate::http::{error::Result, presented::Presented, request::Request};
 
 pub(super) struct Following {
     watch: Watch,

@@ -14,11 +14,13 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Mode, following::Following};
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json,
-    reply::Reply,
-    request::Request,
 };
 
 /// Well inside the idle timeouts of proxies.

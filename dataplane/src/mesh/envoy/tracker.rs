@@ -7,7 +7,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use legation_xds::{Caller, Kind, Report};
 use tokio::sync::watch;
 
-use crate::mesh::proxycfg::Missing;
+use crate::mesh::missing::Missing;
 
 /// Carries news from the xDS server to the supervisor.
 #[derive(Clone)]

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use legation_proto::{LeafCertificate, Tenancy};
+use legation_proto::{CaRoots, LeafCertificate, Tenancy};
+use legation_xds::Identity;
 
 /// The least time between two certificates, whatever their lifetime and whatever the roots say.
 const MIN_AGE: Duration = Duration::from_secs(1);
@@ -58,6 +59,11 @@ impl Holder {
 }
 
 impl Leaf {
+    /// What a proxy that holds it presents and trusts.
+    pub(in crate::mesh) fn identity(&self, roots: &CaRoots) -> Option<Identity> {
+        Identity::new(roots.clone(), self.certificate.chain_pem.clone(), self.private_key_pem.clone())
+    }
+
     pub(super) fn holder(&self) -> Holder {
         Holder { tenancy: self.tenancy.clone(), service: self.service.clone(), dns_names: self.dns_names.clone() }
     }

@@ -7,7 +7,8 @@ use legation_xds::{Addresses, Admission, Base, ConfigSnapshot, ConnectProxy};
 
 use super::answers::Answers;
 use super::upstreams::Caller;
-use super::{Missing, peers, transparent};
+use super::{peers, transparent};
+use crate::mesh::missing::Missing;
 
 pub(super) fn join(
     base: Result<Base, Missing>,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use legation_proto::acl::Authorizer;
 use legation_proto::{All, CaRoots, Credential, Query, ServiceKind, query};
 use legation_resources::mesh::{Mesh, ProxyDefaults, defaults::Defaults};
-use legation_xds::{Base, ConfigSnapshot, Identity, Sidecar};
+use legation_xds::{Base, ConfigSnapshot, Sidecar};
 
 use super::answers::Answers;
 use super::upstreams::Caller;
-use super::{Missing, connect_proxy, gateways, peers};
+use super::{connect_proxy, gateways, peers};
 use crate::mesh::Leaf;
+use crate::mesh::missing::Missing;
 
 /// What a dataplane knows of a proxy without a query.
 pub(super) struct Own {
@@ -46,12 +47,8 @@ pub(super) fn join(own: &Own, answers: &mut dyn Answers) -> Result<ConfigSnapsho
 
 fn base(own: &Own, roots: Option<&CaRoots>, defaults: Option<&Defaults>) -> Result<Base, Missing> {
     let leaf = own.token.clone().and(own.leaf.as_ref().ok_or(Missing::Leaf))?;
-    let identity = roots.and_then(|roots| identity(roots, leaf)).ok_or(Missing::Roots)?;
+    let identity = roots.and_then(|roots| leaf.identity(roots)).ok_or(Missing::Roots)?;
     Ok(Base::new(own.sidecar.clone(), identity, defaults.cloned().ok_or(Missing::Defaults)?))
-}
-
-pub(super) fn identity(roots: &CaRoots, leaf: &Leaf) -> Option<Identity> {
-    Identity::new(roots.clone(), leaf.certificate.chain_pem.clone(), leaf.private_key_pem.clone())
 }
 
 fn roots(answers: &mut dyn Answers) -> Option<CaRoots> {

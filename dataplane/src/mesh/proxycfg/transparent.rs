@@ -11,9 +11,9 @@ use legation_xds::{Addresses, Callee, Destination, Upstream};
 
 use legation_proto::names::FOREIGN_VIRTUAL_IP;
 
-use super::Missing;
 use super::answers::Answers;
 use super::upstreams::{Caller, by_address};
+use crate::mesh::missing::Missing;
 
 /// An instance's word that an address leads to it or to its service.
 struct Claim {

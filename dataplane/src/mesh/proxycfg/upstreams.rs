@@ -21,8 +21,8 @@ use legation_xds::{Destination, Endpoint, Nearness, Outside, Sidecar, Upstream};
 
 pub(crate) use self::members::Subset;
 use self::way::Found;
-use super::Missing;
 use super::answers::{Answers, all};
+use crate::mesh::missing::Missing;
 use crate::near::Distance;
 
 pub(super) const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -8,7 +8,8 @@ use legation_xds::{ConfigSnapshot, Refusal, Sidecar};
 
 use super::join::{Own, join};
 use super::live::Live;
-use super::{Missing, Sources, require_identity};
+use super::{Sources, require_identity};
+use crate::mesh::missing::Missing;
 use crate::mesh::{Holder, LeafWatch};
 
 /// The views and the leaf that one registration needs, as its token may have them.

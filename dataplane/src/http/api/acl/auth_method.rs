@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Managed;
-use crate::http::{
-    error::Result,
+use crate::{
+    http::error::Result,
     json::{Indexes, Nanos, Place, is_zero},
 };
 

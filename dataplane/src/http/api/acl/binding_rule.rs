@@ -6,10 +6,9 @@ use legation_resources::acl::{BindType, BindingRule};
 use serde::Serialize;
 
 use super::{Managed, entitlements};
-use crate::http::{
-    error::Result,
+use crate::{
+    http::{error::Result, request::Request},
     json::{Indexes, Place},
-    request::Request,
 };
 
 impl Managed for BindingRule {

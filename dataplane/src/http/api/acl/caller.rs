@@ -5,7 +5,7 @@ use std::sync::Arc;
 use legation_hcl::{Fields, Input};
 use legation_local::decode::written_tenancy;
 use legation_proto::{
-    Access, AclMode, Permissions, Query, Subject, Tenancy,
+    Access, Permissions, Query, Subject, Tenancy,
     acl::{ANONYMOUS_SECRET, Authorizer, unknown_token},
     credential::Kind,
 };
@@ -15,11 +15,13 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Managed;
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::UnixTime,
-    reply::Reply,
-    request::Request,
 };
 
 const MAX_QUESTIONS: usize = 64;
@@ -32,10 +34,6 @@ pub(super) async fn authorizer(request: &Request) -> Result<Arc<Authorizer>> {
     let authorizer = answer.authorizer().ok_or_else(unknown_token)?;
     authorizer.require_acls()?;
     Ok(authorizer)
-}
-
-pub(in crate::http) fn default_policy(mode: AclMode) -> &'static str {
-    if mode == AclMode::Deny { "deny" } else { "allow" }
 }
 
 /// The secret is the one that the request brought. So a caller who is lent the dataplane's token cannot take it away.

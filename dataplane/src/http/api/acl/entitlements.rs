@@ -5,7 +5,7 @@ use legation_proto::names;
 use legation_resources::acl::{Entitlements, Link, TemplatedPolicy};
 use serde::Serialize;
 
-use crate::http::json::unless_empty;
+use crate::json::unless_empty;
 
 pub(super) fn decode(fields: &mut Fields) -> Entitlements {
     Entitlements {

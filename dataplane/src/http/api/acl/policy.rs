@@ -6,7 +6,7 @@ use legation_resources::acl::Policy;
 use serde::Serialize;
 
 use super::{Managed, Version};
-use crate::http::json::unless_empty;
+use crate::json::unless_empty;
 
 impl Managed for Policy {
     const NOUN: &'static str = "policy";

@@ -6,7 +6,10 @@ use legation_resources::acl::Role;
 use serde::Serialize;
 
 use super::{Managed, Version, entitlements};
-use crate::http::{error::Result, json::Place, request::Request};
+use crate::{
+    http::{error::Result, request::Request},
+    json::Place,
+};
 
 impl Managed for Role {
     const NOUN: &'static str = "role";

@@ -18,11 +18,13 @@ use super::{
     entitlements::{self, ShownLink},
     find,
 };
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        reply::Reply,
+        request::Request,
+    },
     json::{Place, specimen},
-    reply::Reply,
-    request::Request,
 };
 
 const NANOS_IN_A_MILLI: i128 = 1_000_000;

@@ -7,12 +7,14 @@ use legation_proto::{CaChange, CaConfiguration, CaRequest, CaSettings};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::http::{
-    error::{Error, Result},
+use crate::{
+    http::{
+        error::{Error, Result},
+        read::INDEX,
+        reply::Reply,
+        request::Request,
+    },
     json::Indexes,
-    read::INDEX,
-    reply::Reply,
-    request::Request,
 };
 
 /// Clients know the built-in CA by this name.

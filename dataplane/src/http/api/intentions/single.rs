@@ -14,7 +14,7 @@ use legation_uplink::Answer;
 use serde::Serialize;
 
 use super::terms::{self, Terms};
-use crate::http::json::{Indexes, UnixTime, specimen, unless_empty};
+use crate::json::{Indexes, UnixTime, specimen, unless_empty};
 
 /// One source of an entry.
 pub(super) struct Single<'a> {

@@ -6,7 +6,7 @@ use legation_resources::mesh::{IntentionAction, IntentionSource};
 use prost::Message;
 use serde::Serialize;
 
-use crate::http::json::is_zero;
+use crate::json::is_zero;
 
 const ACTIONS: [(&str, IntentionAction); 2] = [("allow", IntentionAction::Allow), ("deny", IntentionAction::Deny)];
 /// The one type of source there is: a service in the catalog.

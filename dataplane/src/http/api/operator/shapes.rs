@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use legation_proto::{AutopilotConfiguration, AutopilotHealth, Server, ServerHealth, ServerList};
 use serde::Serialize;
 
-use crate::http::json::{Indexes, Nanos, UnixTime};
+use crate::json::{Indexes, Nanos, UnixTime};
 
 /// Clients take this version of Consul's Raft protocol to mean that servers have ids, and that some may not vote.
 const PROTOCOL_VERSION: &str = "3";

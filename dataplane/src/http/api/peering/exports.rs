@@ -11,7 +11,10 @@ use legation_resources::mesh::{ComputedExports, chain::ServiceId, exports::name_
 use legation_uplink::Answer;
 use serde::Serialize;
 
-use crate::http::{error::Result, json::Place, read::Mode, reply::Reply, request::Request};
+use crate::{
+    http::{error::Result, read::Mode, reply::Reply, request::Request},
+    json::Place,
+};
 
 /// What goes each way between this partition and one peer. The imports are those of the request's namespace.
 #[derive(Serialize)]

@@ -8,8 +8,8 @@ use legation_proto::Resource;
 use legation_resources::discovery::{PreparedQuery, QueryTarget, QueryTemplate, Resolved, check_template};
 use serde::Serialize;
 
-use crate::http::{
-    api::catalog::decode::saturating_nanos,
+use crate::{
+    http::api::catalog::decode::saturating_nanos,
     json::{Indexes, Place, unless_empty},
 };
 

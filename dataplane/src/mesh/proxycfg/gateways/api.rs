@@ -6,11 +6,13 @@ use legation_proto::names::fold;
 use legation_resources::mesh::{BoundApiGateway, BoundCertificate, JwtProvider, chain::ServiceId};
 use legation_xds::{ApiGateway, Base, ConfigSnapshot, Destination};
 
-use crate::mesh::proxycfg::{
-    Missing,
-    answers::{Answers, by_name},
-    files::PemFiles,
-    upstreams::Caller,
+use crate::mesh::{
+    missing::Missing,
+    proxycfg::{
+        answers::{Answers, by_name},
+        files::PemFiles,
+        upstreams::Caller,
+    },
 };
 
 pub(in crate::mesh::proxycfg) fn join(

@@ -6,7 +6,8 @@ use legation_resources::mesh::{self, chain::ServiceId};
 use legation_xds::{Base, ConfigSnapshot, Destination, IngressGateway};
 
 use crate::mesh::Holder;
-use crate::mesh::proxycfg::{Missing, answers::Answers, join::identity, upstreams::Caller};
+use crate::mesh::missing::Missing;
+use crate::mesh::proxycfg::{answers::Answers, upstreams::Caller};
 
 pub(in crate::mesh::proxycfg) fn join(
     base: Result<Base, Missing>,
@@ -38,7 +39,7 @@ pub(in crate::mesh::proxycfg) fn join(
     let named = (!holder.dns_names.is_empty()).then(|| answers.leaf(holder));
     let mut base = base?;
     if let Some(leaf) = named {
-        base.identity = leaf.and_then(|leaf| identity(roots, &*leaf.ok()?)).ok_or(Missing::OtherLeaves)?;
+        base.identity = leaf.and_then(|leaf| leaf.ok()?.identity(roots)).ok_or(Missing::OtherLeaves)?;
     }
     base.upstreams = upstreams?;
     Ok(ConfigSnapshot::IngressGateway(IngressGateway { base, entry, services }))

@@ -9,7 +9,7 @@ use legation_resources::mesh::{ServiceDefaults, ServiceResolver};
 use legation_resources::peering::TrustBundle;
 use legation_xds::{Base, ConfigSnapshot, Endpoint, MeshGateway};
 
-use crate::mesh::proxycfg::Missing;
+use crate::mesh::missing::Missing;
 use crate::mesh::proxycfg::answers::{Answers, all, by_name};
 use crate::mesh::proxycfg::upstreams::{Caller, members, way};
 

@@ -10,9 +10,10 @@ use legation_resources::mesh::{self, ServiceDefaults, ServiceResolver};
 use legation_xds::{Base, ConfigSnapshot, Endpoint, KeyPair, Linked, Origination, TerminatingGateway};
 
 use crate::mesh::Holder;
+use crate::mesh::missing::Missing;
 use crate::mesh::proxycfg::answers::{Answers, all};
 use crate::mesh::proxycfg::upstreams::{Caller, DEFAULT_CONNECT_TIMEOUT, members};
-use crate::mesh::proxycfg::{Missing, connect_proxy::admission, files::PemFiles};
+use crate::mesh::proxycfg::{connect_proxy::admission, files::PemFiles};
 
 /// A service that cannot be served is left out with a warning, so that it does not hold up the others.
 pub(in crate::mesh::proxycfg) fn join(

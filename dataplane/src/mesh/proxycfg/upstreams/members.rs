@@ -9,7 +9,7 @@ use legation_xds::Endpoint;
 
 use super::way::Side;
 use super::{Endpoints, nearness};
-use crate::http::InstanceFilter;
+use crate::json::InstanceFilter;
 use crate::near::Near;
 
 /// A subset's members among some instances of a datacenter, as a caller in `locality` sees them.

@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::http::{
     api::acl::{Managed, by_id, caller, find, templates},
     error::Result,
+    read::default_policy,
     reply::Reply,
     request::Request,
 };
@@ -46,7 +47,7 @@ pub(super) async fn get(request: &Request) -> Result<Reply> {
     let mut policies = gather::<Policy>(request, &links).await?;
     let synthetic = sources.into_iter().flat_map(Entitlements::templated).filter_map(templates::as_policy);
     policies.extend(synthetic.map(|(resource, policy)| (resource.name.clone(), (resource, policy))));
-    let default_policy = caller::default_policy(caller::authorizer(request).await?.mode());
+    let default_policy = default_policy(caller::authorizer(request).await?.mode());
 
     let node = &request.context.local.node().name;
     let render = |answer: &Answer| match find::<Token>(answer, by_id, &request.name) {

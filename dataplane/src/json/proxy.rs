@@ -1,11 +1,9 @@
 //! A service's proxy settings.
 
-use std::collections::BTreeMap;
+use legation_proto::{self as proto, UpstreamKind};
+use serde::Serialize;
 
-use legation_proto::{self as proto, FreeValue, UpstreamKind, free_value::Kind};
-use serde::{Serialize, Serializer};
-
-use super::{Place, is_zero, proxy_settings::Settings, unless_empty};
+use super::{Place, free::FreeMap, is_zero, proxy_settings::Settings, unless_empty};
 
 /// The default is what the catalog shows for a service that is no proxy.
 #[derive(Default, Serialize)]
@@ -94,29 +92,5 @@ struct MeshGateway {
 impl MeshGateway {
     fn new(given: Option<proto::MeshGateway>) -> Self {
         Self { mode: given.unwrap_or_default().mode().as_str() }
-    }
-}
-
-pub(super) struct FreeMap<'a>(pub(super) &'a BTreeMap<String, FreeValue>);
-
-impl Serialize for FreeMap<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, Free(value))))
-    }
-}
-
-struct Free<'a>(&'a FreeValue);
-
-impl Serialize for Free<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0.kind {
-            None => serializer.serialize_none(),
-            Some(Kind::Flag(flag)) => flag.serialize(serializer),
-            Some(Kind::Integer(number)) => number.serialize(serializer),
-            Some(Kind::Number(number)) => number.serialize(serializer),
-            Some(Kind::Text(text)) => text.serialize(serializer),
-            Some(Kind::List(list)) => serializer.collect_seq(list.items.iter().map(Free)),
-            Some(Kind::Map(map)) => FreeMap(&map.entries).serialize(serializer),
-        }
     }
 }

@@ -6,8 +6,9 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use legation_filter::ANY_KEY;
 use legation_proto::{
-    Check, ExternalProbe, FreeValue, HeaderValues, Instance, KvEntry, Locality, MeshGateway, Node, Proxy, Service,
-    ServiceAddress, ServiceKind, Tenancy, Upstream,
+    AccessLogSink, AccessLogs, Check, EnvoyExtension, Expose, ExposePath, ExternalProbe, FreeValue, HeaderValues,
+    Instance, KvEntry, Locality, MeshGateway, MutualTlsMode, Node, Proxy, ProxyMode, Service, ServiceAddress,
+    ServiceKind, Tenancy, TransparentProxy, Upstream,
 };
 use serde_json::{Value, json};
 
@@ -39,7 +40,7 @@ static SERVICE: LazyLock<Service> = LazyLock::new(|| Service {
             ..Upstream::default()
         }],
         mesh_gateway: Some(MeshGateway { mode: 1 }),
-        ..super::proxy_settings::specimen()
+        ..proxy_settings()
     })),
     connect_native: true,
     locality: Some(Locality::default()),
@@ -74,31 +75,31 @@ static CHECK: LazyLock<Check> = LazyLock::new(|| Check {
     ..Check::default()
 });
 
-pub(in crate::http) static KV_ENTRY: LazyLock<KvEntry> =
+pub(crate) static KV_ENTRY: LazyLock<KvEntry> =
     LazyLock::new(|| KvEntry { tenancy: tenancy(), value: text().into(), session: text(), ..KvEntry::default() });
 
-pub(in crate::http) fn node() -> Value {
+pub(crate) fn node() -> Value {
     json!(super::Node::new(&NODE, ""))
 }
 
-pub(in crate::http) fn stored_service() -> Value {
+pub(crate) fn stored_service() -> Value {
     json!(super::Service::stored(&SERVICE))
 }
 
-pub(in crate::http) fn local_service() -> Value {
+pub(crate) fn local_service() -> Value {
     json!(super::Service::local(&SERVICE, Some("")))
 }
 
-pub(in crate::http) fn check() -> Value {
+pub(crate) fn check() -> Value {
     json!(super::Check::new(&CHECK))
 }
 
-pub(in crate::http) fn catalog_instance() -> Value {
+pub(crate) fn catalog_instance() -> Value {
     let instance = Instance { node: Some(NODE.clone()), service: Some(SERVICE.clone()), checks: Vec::new() };
     json!(super::CatalogInstance::new(&instance, ""))
 }
 
-pub(in crate::http) fn health_instance() -> Value {
+pub(crate) fn health_instance() -> Value {
     Value::from_iter([("Node", node()), ("Service", stored_service()), ("Checks", vec![check()].into())])
 }
 
@@ -106,14 +107,34 @@ fn imported() -> Option<Tenancy> {
     Tenancy::of_peer(&tenancy(), &text())
 }
 
-pub(in crate::http) fn tenancy() -> Option<Tenancy> {
+pub(crate) fn tenancy() -> Option<Tenancy> {
     Tenancy::written(&text(), &text())
 }
 
-pub(in crate::http) fn text() -> String {
+pub(crate) fn text() -> String {
     "text".into()
 }
 
-pub(in crate::http) fn map<T>(value: T) -> BTreeMap<String, T> {
+pub(crate) fn map<T>(value: T) -> BTreeMap<String, T> {
     [(ANY_KEY.into(), value)].into()
+}
+
+/// A proxy of which none of these keys is left out.
+fn proxy_settings() -> Proxy {
+    Proxy {
+        mode: ProxyMode::Direct.into(),
+        transparent_proxy: Some(TransparentProxy { outbound_listener_port: 1, dialed_directly: true }),
+        mutual_tls_mode: MutualTlsMode::Strict.into(),
+        expose: Some(Expose { checks: true, paths: vec![ExposePath::default()] }),
+        access_logs: Some(AccessLogs {
+            enabled: true,
+            disable_listener_logs: true,
+            r#type: AccessLogSink::File.into(),
+            path: text(),
+            json_format: text(),
+            text_format: text(),
+        }),
+        envoy_extensions: vec![EnvoyExtension { arguments: map(FreeValue::default()), ..Default::default() }],
+        ..Default::default()
+    }
 }

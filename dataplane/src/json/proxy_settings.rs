@@ -3,7 +3,7 @@
 use legation_proto::{self as proto, AccessLogSink, MutualTlsMode, ProxyMode};
 use serde::Serialize;
 
-use super::{is_zero, proxy::FreeMap, unless_empty};
+use super::{free::FreeMap, is_zero, unless_empty};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -131,29 +131,5 @@ impl<'a> Extension<'a> {
     fn new(extension: &'a proto::EnvoyExtension) -> Self {
         let arguments = unless_empty(&extension.arguments).map(FreeMap);
         Self { name: &extension.name, required: extension.required, arguments }
-    }
-}
-
-/// A proxy of which none of these keys is left out.
-pub(super) fn specimen() -> proto::Proxy {
-    use super::specimen::{map, text};
-    proto::Proxy {
-        mode: ProxyMode::Direct.into(),
-        transparent_proxy: Some(proto::TransparentProxy { outbound_listener_port: 1, dialed_directly: true }),
-        mutual_tls_mode: MutualTlsMode::Strict.into(),
-        expose: Some(proto::Expose { checks: true, paths: vec![proto::ExposePath::default()] }),
-        access_logs: Some(proto::AccessLogs {
-            enabled: true,
-            disable_listener_logs: true,
-            r#type: AccessLogSink::File.into(),
-            path: text(),
-            json_format: text(),
-            text_format: text(),
-        }),
-        envoy_extensions: vec![proto::EnvoyExtension {
-            arguments: map(proto::FreeValue::default()),
-            ..Default::default()
-        }],
-        ..Default::default()
     }
 }

@@ -9,7 +9,7 @@ use super::{Indexes, Nanos, Place, is_zero};
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(in crate::http) struct Check<'a> {
+pub(crate) struct Check<'a> {
     node: &'a str,
     #[serde(rename = "CheckID")]
     check_id: &'a str,
@@ -35,7 +35,7 @@ pub(in crate::http) struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    pub(in crate::http) fn new(check: &'a proto::Check) -> Self {
+    pub(crate) fn new(check: &'a proto::Check) -> Self {
         let definition = check.definition.as_deref().map(Definition::new).unwrap_or_default();
         Self {
             node: &check.node,

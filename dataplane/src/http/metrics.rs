@@ -8,7 +8,8 @@ use legation_local::PROBE_RESULTS;
 use legation_proto::{Health, Permissions, Query};
 use legation_uplink::{Slot, Uplink};
 
-use crate::{dns, http::Context};
+use super::Context;
+use crate::dns;
 
 pub(crate) fn measure(context: &Context) -> Samples {
     let mut samples = Samples::default();

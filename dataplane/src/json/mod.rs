@@ -2,9 +2,11 @@
 
 mod catalog;
 mod check;
+mod free;
+mod instance_filter;
 mod proxy;
 mod proxy_settings;
-pub(super) mod specimen;
+pub(crate) mod specimen;
 #[cfg(test)]
 mod tests;
 
@@ -13,37 +15,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use legation_hcl::format_duration;
 use legation_proto::Tenancy;
-use legation_uplink::Entry;
 use serde::{Serialize, Serializer};
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
-pub(super) use self::{
+pub(crate) use self::{
     catalog::{CatalogInstance, HealthInstance, Node, Service},
     check::Check,
+    instance_filter::InstanceFilter,
 };
-use super::reply::Reply;
 
 const INDENT: &[u8] = b"    ";
 
-pub(super) fn render(value: &impl Serialize) -> Bytes {
+pub(crate) fn render(value: &impl Serialize) -> Bytes {
     // A row may keep this for long, so it gives back its spare room.
     serde_json::to_vec(value).expect("every map has text for keys").into_boxed_slice().into()
 }
 
-/// A list of rows. Each is rendered once for as long as it is unchanged, so a repeated read only joins bytes.
-pub(super) fn list<'a, T: 'a, J: Serialize>(
-    rows: impl IntoIterator<Item = (&'a Entry, &'a T)>,
-    shape: impl Fn(&'a T) -> J,
-) -> Reply {
-    join(rows.into_iter().map(|(entry, row)| entry.json(|| render(&shape(row)))))
-}
-
-/// A list of values that are rendered already.
-pub(super) fn join<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Reply {
-    Reply::rendered(joined(items))
-}
-
-pub(super) fn joined<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Bytes {
+pub(crate) fn joined<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Bytes {
     let items: Vec<_> = items.into_iter().collect();
     let mut list = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum::<usize>() + 2);
     list.push(b'[');
@@ -56,7 +44,7 @@ pub(super) fn joined<'a>(items: impl IntoIterator<Item = &'a Bytes>) -> Bytes {
 }
 
 /// Lays out compact JSON for people, and keeps its order.
-pub(super) fn indent(compact: &[u8]) -> Bytes {
+pub(crate) fn indent(compact: &[u8]) -> Bytes {
     let (mut pretty, mut depth, mut in_string, mut escaped) = (Vec::new(), 0, false, false);
     let mut previous = b' ';
     for &byte in compact {
@@ -82,15 +70,15 @@ pub(super) fn indent(compact: &[u8]) -> Bytes {
 /// When a value was created and last changed.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Indexes {
-    pub(super) create_index: u64,
-    pub(super) modify_index: u64,
+pub(crate) struct Indexes {
+    pub(crate) create_index: u64,
+    pub(crate) modify_index: u64,
 }
 
 /// Where something is, to be flattened into it. What is in the default tenancy does not say.
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     #[serde(skip_serializing_if = "is_zero")]
     namespace: &'a str,
     #[serde(skip_serializing_if = "is_zero")]
@@ -100,7 +88,7 @@ pub(super) struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    pub(super) fn of(tenancy: &'a Option<Tenancy>) -> Self {
+    pub(crate) fn of(tenancy: &'a Option<Tenancy>) -> Self {
         let Some(it) = tenancy else { return Self::default() };
         let is_default = it.namespace.is_empty() && it.partition.is_empty();
         let (namespace, partition) = if is_default { ("", "") } else { (it.namespace_name(), it.partition_name()) };
@@ -108,18 +96,18 @@ impl<'a> Place<'a> {
     }
 
     /// For what belongs to a whole partition.
-    pub(super) fn partition_of(tenancy: &'a Option<Tenancy>) -> Self {
+    pub(crate) fn partition_of(tenancy: &'a Option<Tenancy>) -> Self {
         Self { namespace: "", ..Self::of(tenancy) }
     }
 }
 
 /// An object with no keys.
 #[derive(Default, Serialize)]
-pub(super) struct Empty {}
+pub(crate) struct Empty {}
 
 /// Nanoseconds, shown as Go shows a duration.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Nanos(pub(super) u64);
+pub(crate) struct Nanos(pub(crate) u64);
 
 impl Serialize for Nanos {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -128,7 +116,7 @@ impl Serialize for Nanos {
 }
 
 /// Seconds since 1970, shown as in RFC 3339. A time that has no such form is null.
-pub(super) struct UnixTime(pub(super) i64);
+pub(crate) struct UnixTime(pub(crate) i64);
 
 impl Serialize for UnixTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -140,12 +128,12 @@ impl Serialize for UnixTime {
 }
 
 /// For the fields that Go leaves out when they are zero.
-pub(super) fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
 /// For the maps and lists that Go shows as null, or leaves out, when they are empty.
-pub(super) fn unless_empty<'a, T: ?Sized>(collection: &'a T) -> Option<&'a T>
+pub(crate) fn unless_empty<'a, T: ?Sized>(collection: &'a T) -> Option<&'a T>
 where
     &'a T: IntoIterator,
 {

@@ -4,7 +4,7 @@ use legation_proto::{Condition, ConditionState, Resource};
 use serde::Serialize;
 
 use super::Kind;
-use crate::http::json::{Place, UnixTime};
+use crate::json::{Place, UnixTime};
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]

@@ -14,8 +14,8 @@ use prost::Message;
 use serde::Serialize;
 
 use super::ConfigEntry;
-use crate::http::{
-    api::intentions::terms::{self, PERMISSION, Terms},
+use crate::{
+    http::api::intentions::terms::{self, PERMISSION, Terms},
     json::{UnixTime, is_zero, specimen, unless_empty},
 };
 

@@ -11,7 +11,7 @@ type Texts = BTreeMap<String, String>;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(in crate::http) struct Node<'a> {
+pub(crate) struct Node<'a> {
     #[serde(flatten)]
     identity: NodeIdentity<'a>,
     meta: Option<&'a Texts>,
@@ -35,7 +35,7 @@ struct NodeIdentity<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub(in crate::http) fn new(node: &'a proto::Node, datacenter: &'a str) -> Self {
+    pub(crate) fn new(node: &'a proto::Node, datacenter: &'a str) -> Self {
         let identity = NodeIdentity {
             id: &node.id,
             node: &node.name,
@@ -69,7 +69,7 @@ impl<'a> Locality<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(in crate::http) struct Service<'a> {
+pub(crate) struct Service<'a> {
     #[serde(skip_serializing_if = "is_zero")]
     kind: &'static str,
     #[serde(rename = "ID")]
@@ -120,7 +120,7 @@ struct Connect {
 
 impl<'a> Service<'a> {
     /// As the agent routes show it.
-    pub(in crate::http) fn local(service: &'a proto::Service, datacenter: Option<&'a str>) -> Self {
+    pub(crate) fn local(service: &'a proto::Service, datacenter: Option<&'a str>) -> Self {
         let proto::Weights { passing, warning } = service.effective_weights();
         let addresses = service.tagged_addresses.iter();
         Self {
@@ -146,7 +146,7 @@ impl<'a> Service<'a> {
     }
 
     /// As the catalog shows it.
-    pub(in crate::http) fn stored(service: &'a proto::Service) -> Self {
+    pub(crate) fn stored(service: &'a proto::Service) -> Self {
         let local = Self::local(service, None);
         Self {
             meta: meta(&service.meta, service.empty_meta),
@@ -161,7 +161,7 @@ impl<'a> Service<'a> {
 /// An instance as `/v1/catalog/service` shows it: the node and the service in one flat object.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(in crate::http) struct CatalogInstance<'a> {
+pub(crate) struct CatalogInstance<'a> {
     #[serde(flatten)]
     node: NodeIdentity<'a>,
     node_meta: Option<&'a Texts>,
@@ -187,7 +187,7 @@ pub(in crate::http) struct CatalogInstance<'a> {
 }
 
 impl<'a> CatalogInstance<'a> {
-    pub(in crate::http) fn new(instance: &'a proto::Instance, datacenter: &'a str) -> Option<Self> {
+    pub(crate) fn new(instance: &'a proto::Instance, datacenter: &'a str) -> Option<Self> {
         let (node, stored) = (Node::new(instance.node.as_ref()?, datacenter), instance.service.as_ref()?);
         let service = Service::stored(stored);
         Some(Self {
@@ -215,14 +215,14 @@ impl<'a> CatalogInstance<'a> {
 /// An instance as `/v1/health/service` shows it.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub(in crate::http) struct HealthInstance<'a> {
+pub(crate) struct HealthInstance<'a> {
     node: Option<Node<'a>>,
     service: Option<Service<'a>>,
     checks: Vec<Check<'a>>,
 }
 
 impl<'a> HealthInstance<'a> {
-    pub(in crate::http) fn new(instance: &'a proto::Instance, datacenter: &'a str) -> Self {
+    pub(crate) fn new(instance: &'a proto::Instance, datacenter: &'a str) -> Self {
         Self {
             node: instance.node.as_ref().map(|node| Node::new(node, datacenter)),
             service: instance.service.as_ref().map(Service::stored),

@@ -58,13 +58,6 @@ fn a_check_always_shows_its_timing_and_exposed_port() {
 }
 
 #[test]
-fn joined_items_are_a_list() {
-    let items = [render(&1), render(&"a")];
-    assert!(join(&items).says_the_same_as(&Reply::json(&(1, "a"))));
-    assert!(join(&[]).says_the_same_as(&Reply::json(&[0; 0])));
-}
-
-#[test]
 fn indenting_agrees_with_serde_whatever_the_strings_hold() {
     let awkward = json!({"a\\": [[], {}, [{"{[": "\",:]}"}], null], "b": {"c": [1, 2.5]}, "d": "\\\""});
     for value in [awkward, json!([]), json!("text"), Value::Bool(true)] {
