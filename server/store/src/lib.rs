@@ -34,7 +34,8 @@ pub use grant::{Grant, Shown};
 pub use restore::RESTORE_BYTES;
 pub use store::Store;
 pub use stored::Member;
-pub use touch::{Regrant, Touch, Touched};
+pub use tables::grants::Regrant;
+pub use touch::{Touch, Touched};
 pub use version::{UnknownCommand, VERSION, version_needed};
 
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use legation_proto::{Bearer, Query, query::Kind};
+use legation_proto::{Query, query::Kind};
 
 use crate::{
     key::shared_len,
-    tables::{chains, upstreams},
+    tables::{chains, grants::Regrant, upstreams},
 };
 
 /// The rows that changed, over any number of commands.
@@ -19,17 +19,6 @@ pub struct Touched {
     pub everything: bool,
     /// Whose grants may have changed. With `everything`, anyone's may have.
     pub regrants: Vec<Regrant>,
-}
-
-/// Some of those who hold a [`Grant`](crate::Grant).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Regrant {
-    /// This one or, for a node, each that has its name.
-    Of(Bearer),
-    /// Those who run a prepared query.
-    PreparedQueries,
-    /// All of them.
-    Everyone,
 }
 
 /// A row that was added, changed or removed.

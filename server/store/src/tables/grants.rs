@@ -21,7 +21,7 @@ use legation_resources::{
 };
 
 use crate::{
-    Grant, Regrant, Store,
+    Grant, Store,
     grant::Holder,
     key::{Key, Space},
     record::Record,
@@ -33,6 +33,17 @@ pub(crate) struct Grants {
     mode: Option<(AclMode, u64)>,
     /// By the digest of the secret. The empty one is the anonymous token's or, with ACLs off, everyone's.
     cells: OrdMap<Bytes, Arc<OnceLock<Arc<Grant>>>>,
+}
+
+/// Some of those who hold a [`Grant`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Regrant {
+    /// This one or, for a node, each that has its name.
+    Of(Bearer),
+    /// Those who run a prepared query.
+    PreparedQueries,
+    /// All of them.
+    Everyone,
 }
 
 /// Whose grants may change as one record replaces another.
