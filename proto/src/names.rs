@@ -18,7 +18,8 @@ const RESERVED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').r
 
 /// The form of a node, service or resource name that keys hold, in which letter case makes no difference.
 pub fn fold(name: &str) -> String {
-    name.to_lowercase()
+    // Most parts of a tenancy are empty, and each lookup folds them several times.
+    if name.is_empty() { String::new() } else { name.to_lowercase() }
 }
 
 /// Whether two names differ at most in letter case.
