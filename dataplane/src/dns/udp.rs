@@ -27,26 +27,28 @@ const DATAGRAM_BYTES: u16 = 65_507;
 pub(super) struct Socket {
     socket: UdpSocket,
     /// A socket that is bound to every address has to be told which one to send from: resolvers drop a reply from any
-    /// other. quinn's UDP layer does that, but forbids IPv6 fragments, so a socket with one address does without it.
-    wildcard: Option<UdpSocketState>,
+    /// other. quinn's UDP layer does that, and sends several datagrams in one call. But it forbids IPv6 fragments, so a
+    /// socket with one IPv6 address does without it.
+    layer: Option<UdpSocketState>,
 }
 
 impl Socket {
     pub(super) async fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = UdpSocket::bind(address).await?;
-        let wildcard = address.ip().is_unspecified().then(|| UdpSocketState::new((&socket).into())).transpose()?;
+        let has_layer = address.is_ipv4() || address.ip().is_unspecified();
+        let layer = has_layer.then(|| UdpSocketState::new((&socket).into())).transpose()?;
         linux::allow_ipv4_fragments(&socket)?;
-        Ok(Self { socket, wildcard })
+        Ok(Self { socket, layer })
     }
 
     fn largest_reply(&self, client: SocketAddr) -> u16 {
         let client = client.ip().to_canonical();
         let is_remote_ipv6 = client.is_ipv6() && !client.is_loopback();
-        if self.wildcard.is_some() && is_remote_ipv6 { UNFRAGMENTED_BYTES } else { DATAGRAM_BYTES }
+        if self.layer.is_some() && is_remote_ipv6 { UNFRAGMENTED_BYTES } else { DATAGRAM_BYTES }
     }
 
     fn try_receive(&self, buffer: &mut [u8]) -> io::Result<RecvMeta> {
-        let Some(state) = &self.wildcard else {
+        let Some(state) = &self.layer else {
             let (len, addr) = self.socket.try_recv_from(buffer)?;
             return Ok(RecvMeta { addr, len, stride: len, ..RecvMeta::default() });
         };
@@ -56,20 +58,44 @@ impl Socket {
         Ok(meta[0])
     }
 
-    async fn reply(&self, query: &RecvMeta, reply: Option<Vec<u8>>) {
-        let Some(contents) = reply.as_deref() else { return };
-        tally::count(contents);
-        let sent = match &self.wildcard {
-            None => self.socket.send_to(contents, query.addr).await.map(drop),
-            Some(state) => {
-                let transmit =
-                    Transmit { destination: query.addr, src_ip: query.dst_ip, contents, ecn: None, segment_size: None };
-                self.socket.async_io(Interest::WRITABLE, || state.try_send((&self.socket).into(), &transmit)).await
-            }
-        };
-        if let Err(error) = sent {
+    async fn reply(&self, query: &RecvMeta, reply: &[u8]) {
+        if let Err(error) = self.send(query, reply, None).await {
             tracing::debug!(%error, client = %query.addr, "cannot send a DNS reply");
         }
+    }
+
+    /// Replies of one size to one client cross the kernel's network stack once, and are parted at its socket.
+    async fn reply_to_all(&self, replies: &mut [(RecvMeta, Vec<u8>)]) {
+        let likeness = |(query, reply): &(RecvMeta, Vec<u8>)| (query.addr, query.dst_ip, reply.len());
+        replies.sort_unstable_by_key(likeness);
+        let most = self.layer.as_ref().map_or(1, |layer| layer.max_gso_segments().min(BURST));
+        let runs = Vec::from_iter(replies.chunk_by(|one, next| likeness(one) == likeness(next)));
+        for run in runs {
+            for alike in run.chunks(most) {
+                if !self.send_together(alike).await {
+                    for (query, reply) in alike {
+                        self.reply(query, reply).await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether they were sent. It is tried only on loopback, where no network card's driver has a say.
+    async fn send_together(&self, alike: &[(RecvMeta, Vec<u8>)]) -> bool {
+        let [(query, first), _, ..] = alike else { return false };
+        if !query.addr.ip().to_canonical().is_loopback() || first.len() > UNFRAGMENTED_BYTES.into() {
+            return false;
+        }
+        let mut joined = Vec::with_capacity(first.len() * alike.len());
+        alike.iter().for_each(|(_, reply)| joined.extend_from_slice(reply));
+        self.send(query, &joined, Some(first.len())).await.is_ok()
+    }
+
+    async fn send(&self, query: &RecvMeta, contents: &[u8], segment_size: Option<usize>) -> io::Result<()> {
+        let Some(layer) = &self.layer else { return self.socket.send_to(contents, query.addr).await.map(drop) };
+        let transmit = Transmit { destination: query.addr, src_ip: query.dst_ip, contents, ecn: None, segment_size };
+        self.socket.async_io(Interest::WRITABLE, || layer.try_send((&self.socket).into(), &transmit)).await
     }
 }
 
@@ -89,17 +115,21 @@ pub(super) async fn serve(socket: Socket, responder: &Arc<Responder>) {
             };
             for packet in buffer[..meta.len].chunks(meta.stride.max(1)) {
                 match responder.respond(packet, Transport::Udp(socket.largest_reply(meta.addr))) {
-                    Response::Now(reply) => replies.push((meta, reply)),
+                    Response::Now(reply) => replies.extend(reply.map(|reply| (meta, reply))),
                     Response::Later(waiting) => {
                         let socket = socket.clone();
-                        tokio::spawn(async move { socket.reply(&meta, waiting.reply().await).await });
+                        tokio::spawn(async move {
+                            let Some(reply) = waiting.reply().await else { return };
+                            tally::count(&reply);
+                            socket.reply(&meta, &reply).await;
+                        });
                     }
                 }
             }
         }
-        for (meta, reply) in replies.drain(..) {
-            socket.reply(&meta, reply).await;
-        }
+        replies.iter().for_each(|(_, reply)| tally::count(reply));
+        socket.reply_to_all(&mut replies).await;
+        replies.clear();
         // A flood that earns no replies must not keep other tasks off the thread.
         tokio::task::coop::consume_budget().await;
     }

@@ -78,6 +78,34 @@ async fn over_udp_a_waiting_query_holds_up_no_other_and_replies_come_from_the_ad
 }
 
 #[tokio::test]
+async fn each_query_of_a_burst_gets_a_datagram_of_its_own_at_its_own_client() {
+    for listening in [Ipv4Addr::LOCALHOST, Ipv4Addr::UNSPECIFIED] {
+        let asked = SocketAddr::from((Ipv4Addr::LOCALHOST, start(listening).await));
+        // These sends do not yield, so the queries are all there when the first is read.
+        let clients = [(); 2].map(|()| std::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
+        let name = |id: u16| if id.is_multiple_of(3) { "a.example" } else { "longer.example" };
+        for id in 0..48 {
+            let mut message = query(name(id), A);
+            message.metadata.id = id;
+            clients[usize::from(id % 2)].send_to(&message.to_vec().unwrap(), asked).unwrap();
+        }
+        for (first, client) in (0..).zip(clients) {
+            client.set_nonblocking(true).unwrap();
+            let (client, mut ids, mut buffer) = (UdpSocket::from_std(client).unwrap(), Vec::new(), [0; 4096]);
+            while ids.len() < 24 {
+                let length = client.recv(&mut buffer).await.unwrap();
+                let reply = Message::from_vec(&buffer[..length]).unwrap();
+                assert_eq!(reply.to_vec().unwrap().len(), length);
+                assert_eq!(reply.queries[0].name.to_string(), format!("{}.", name(reply.id)));
+                ids.push(reply.id);
+            }
+            ids.sort_unstable();
+            assert_eq!(ids, Vec::from_iter((first..48).step_by(2)));
+        }
+    }
+}
+
+#[tokio::test]
 async fn over_tcp_a_waiting_query_holds_up_no_other_and_is_answered_after_the_client_has_finished() {
     let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, start(Ipv4Addr::LOCALHOST).await)).await.unwrap();
     for packet in slow_then_quick() {
