@@ -52,7 +52,7 @@ impl Signals {
     pub(crate) fn install() -> Result<Self> {
         let catch = |signal: Signal| Ok((signal, unix::signal(signal.as_raw().into())?));
         // Catching SIGHUP would undo `nohup`, for the program too.
-        let is_wanted = |signal: &Signal| *signal != Signal::HUP || !linux::ignores_hangups();
+        let is_wanted = |signal: &Signal| *signal != Signal::HUP || !linux::ignores(Signal::HUP);
         let caught: Result<_, _> = STOPPING.into_iter().chain(PASSED_ON).filter(is_wanted).map(catch).collect();
         caught.map(Self).map_err(Error::io("cannot catch signals"))
     }

@@ -74,7 +74,7 @@ impl Children {
             return pending().await;
         }
         // Catching SIGHUP would undo `nohup`.
-        let wanted = PASSED_ON.into_iter().filter(|signal| *signal != Signal::HUP || !linux::ignores_hangups());
+        let wanted = PASSED_ON.into_iter().filter(|signal| *signal != Signal::HUP || !linux::ignores(Signal::HUP));
         let wanted = wanted.filter(|signal| !kept.contains(signal));
         let caught = wanted.map(|signal| Ok((signal, unix::signal(signal.as_raw().into())?)));
         let mut caught: Vec<_> = caught.collect::<io::Result<_>>()?;
@@ -114,6 +114,10 @@ impl Child {
         let is_script = is_script(&exec.command);
         let is_in_place = is_script || exec.command.starts_with("exec ");
         let text = if is_in_place { exec.command.clone() } else { format!("exec {}", exec.command) };
+        // A child inherits an ignored signal, and a shell cannot then trap it. One that is caught starts out as usual.
+        for signal in exec.reload_signal.into_iter().chain([exec.stop_signal]).filter(|it| linux::ignores(*it)) {
+            drop(unix::signal(signal.as_raw().into())?);
+        }
         let mut command = tokio::process::Command::from(launcher(Path::new(SHELL), &["-c".into(), text.into()]));
         // Outside the terminal's process group, a read of it would stop the child.
         let process = command.stdin(Stdio::null()).spawn()?;

@@ -32,11 +32,11 @@ pub fn resident_bytes() -> Option<u64> {
     Some(size.strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
 }
 
-/// Whether this process ignores SIGHUP, as it does under `nohup`.
-pub fn ignores_hangups() -> bool {
+/// Whether this process ignores a signal, as it does SIGHUP under `nohup`, and SIGQUIT in a script's background.
+pub fn ignores(signal: Signal) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|signals| signals & (1 << (Signal::HUP.as_raw() - 1)) != 0)
+    ignored.is_some_and(|signals| signals & (1 << (signal.as_raw() - 1)) != 0)
 }
 
 /// Raises the limit on open files as far as it may go, since each blocking query or TCP link holds a socket.

@@ -33,7 +33,8 @@ fn children_start_when_all_is_ready_and_get_their_own_signals_once_a_round() {
                 stop,
             ])
         });
-    let renderer = launch.spawn();
+    // As when a script starts it in the background.
+    let renderer = launch.under(["sh", "-c", r#"trap '' QUIT; exec "$@""#, "sh"]).spawn();
     rig.wait_for("a", "1");
     renderer.wait_for_log("undefined value");
     // No child is there to hear it, and none gets it later.
