@@ -16,6 +16,8 @@ use crate::latencies::Latencies;
 
 /// With EDNS and this much room, both products give every instance.
 const REPLY_BYTES: u16 = 4096;
+/// quinn's UDP layer asks the kernel not to part replies that were sent in one call.
+const RECEIVE_BYTES: usize = 64 * 1024;
 const SOCKET_BYTES: usize = 4 << 20;
 /// Every reply's header is checked, and one in this many is decoded whole.
 const DECODE_EVERY: usize = 1024;
@@ -46,8 +48,8 @@ impl Generator {
 
     /// Asks for `duration`. Each reply must have `records` answers, and a sample of them must pass `check`.
     pub(crate) async fn run(&self, duration: Duration, records: usize, check: impl Fn(Message)) -> Latencies {
-        let mut space = vec![0; BATCH_SIZE * usize::from(REPLY_BYTES)];
-        let mut buffers: Vec<_> = space.chunks_mut(REPLY_BYTES.into()).map(IoSliceMut::new).collect();
+        let mut space = vec![0; BATCH_SIZE * RECEIVE_BYTES];
+        let mut buffers: Vec<_> = space.chunks_mut(RECEIVE_BYTES).map(IoSliceMut::new).collect();
         let mut received = [RecvMeta::default(); BATCH_SIZE];
         let (mut due, mut sent_at) = (Vec::from_iter(0..self.queries.len()), vec![None; self.queries.len()]);
         let (mut times, end) = (Vec::new(), Instant::now() + duration);
