@@ -69,8 +69,7 @@ impl Socket {
         let likeness = |(query, reply): &(RecvMeta, Vec<u8>)| (query.addr, query.dst_ip, reply.len());
         replies.sort_unstable_by_key(likeness);
         let most = self.layer.as_ref().map_or(1, |layer| layer.max_gso_segments().min(BURST));
-        let runs = Vec::from_iter(replies.chunk_by(|one, next| likeness(one) == likeness(next)));
-        for run in runs {
+        for run in replies.chunk_by(|one, next| likeness(one) == likeness(next)) {
             for alike in run.chunks(most) {
                 if !self.send_together(alike).await {
                     for (query, reply) in alike {
